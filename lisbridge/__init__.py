@@ -1,0 +1,1 @@
+"""Turns a published tumour classifier into a clinical result, with an audit trail."""

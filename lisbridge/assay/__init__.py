@@ -1,0 +1,26 @@
+"""The public plugin API. A plugin imports from this package and from nowhere else in lisbridge."""
+
+from lisbridge.assay.base import AMBIGUOUS, Assay, Call, Evidence, Options, Picture
+from lisbridge.assay.hooks import hookimpl
+from lisbridge.assay.inputs import Case, Input, Need, matrix
+from lisbridge.assay.model import Fit, Model
+from lisbridge.errors import LisbridgeError
+from lisbridge.records import Scale
+
+__all__ = [
+    "AMBIGUOUS",
+    "Assay",
+    "Call",
+    "Case",
+    "Evidence",
+    "Fit",
+    "Input",
+    "LisbridgeError",
+    "Model",
+    "Need",
+    "Options",
+    "Picture",
+    "Scale",
+    "hookimpl",
+    "matrix",
+]

@@ -1,0 +1,117 @@
+"""The contract between the host and an assay."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from msgspec import Struct
+from pydantic import BaseModel, ConfigDict
+
+from lisbridge.assay.inputs import Case, Input
+from lisbridge.assay.model import Fit, Model
+from lisbridge.errors import LisbridgeError, suggest
+
+if TYPE_CHECKING:
+    from lisbridge.assay.training import Cohort, Training
+
+AMBIGUOUS = "ambiguous"
+
+
+class Picture(StrEnum):
+    """How the console draws a call's evidence."""
+
+    THRESHOLDS = "thresholds"  # each value against its threshold, in order: a path through a tree
+    SCORE = "score"  # the first value against its threshold, then each input's signed share
+    VOTES = "votes"  # each class's votes or probability, then whatever has a `note`
+
+
+class Evidence(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    name: str
+    value: float | None  # None where it is not finite
+    threshold: float | None = None
+    note: str = ""
+
+
+class Call(Struct, frozen=True, omit_defaults=True):
+    """An assay's answer for one case. With no label it is "no call", and `reason` says why."""
+
+    label: str | None
+    score: float | None = None
+    reason: str = ""  # the evidence in words
+    evidence: tuple[Evidence, ...] = ()
+
+    @property
+    def confident(self) -> bool:
+        return self.label not in (None, AMBIGUOUS)
+
+
+class Options(BaseModel):
+    """Typed settings, from the YAML's `options` or from `--option`. Subclass it to add some."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Assay(ABC):
+    """A classifier bound to one model. Shipped models lie in `models/` beside its module."""
+
+    name: ClassVar[str]  # the same as its entry point
+    version: ClassVar[str]  # changes whenever a call could
+    title: ClassVar[str]
+    intended_use: ClassVar[str]  # goes out with every result, limits included
+    picture: ClassVar[Picture] = Picture.THRESHOLDS
+    labels: ClassVar[tuple[str, ...]] = ()  # the study's classes; a model may know fewer or others
+    needs_order: ClassVar[bool] = False  # never run on a case that nobody ordered it for
+    methods: ClassVar[tuple[str, ...]] = ()  # of `train`; the first is the default
+    options_type: ClassVar[type[Options]] = Options
+    training_type: ClassVar[type[Options]] = Options
+
+    def __init__(self, model: Model, options: Any) -> None:
+        self.model = model
+        self.options = options
+
+    @abstractmethod
+    def inputs(self) -> Sequence[Input]:
+        """What a case needs. A panel is one `Input` for each of its members."""
+
+    @abstractmethod
+    def classify(self, cases: Sequence[Case]) -> Sequence[Call]:
+        """One call for each case, which depends on that case and the model alone."""
+
+    @classmethod
+    def train(cls, cohort: Cohort, training: Training) -> Fit:
+        """Fit on the whole of `cohort`. The host calls this again inside each fold."""
+        raise LisbridgeError(f"{cls.name} cannot be trained.")
+
+    def calibrate(self, cohort: Cohort, training: Training) -> Fit:
+        """Carry this model to the platform that measured `cohort`."""
+        raise LisbridgeError(f"{self.name} has no calibration. Train it on that platform instead.")
+
+    @classmethod
+    def shipped_models(cls) -> dict[str, Path]:
+        folder = Path(inspect.getfile(cls)).parent / "models"
+        return {path.stem: path for path in sorted(folder.glob("*.json"))}
+
+    @classmethod
+    def find_model(cls, name: str, folder: Path = Path()) -> Model:
+        """A shipped model by its name, or else a file, relative to `folder`."""
+        shipped = cls.shipped_models()
+        path = shipped.get(name, folder / name)
+        if not path.is_file():
+            fix = suggest(name, shipped) if shipped else "Make one with `lisbridge train`."
+            raise LisbridgeError(f"'{name}' is no file, and no model of {cls.name}. {fix}")
+        return Model.load(path)
+
+    @classmethod
+    def bind(cls, model: Model, options: Mapping[str, Any] | None = None) -> Self:
+        if model.plugin != cls.name:
+            raise LisbridgeError(f"The model '{model.name}' is for {model.plugin}, not {cls.name}.")
+        checked = cls.options_type.model_validate(options or {})
+        try:
+            return cls(model, checked)
+        except (KeyError, TypeError, ValueError) as error:
+            raise LisbridgeError(f"{cls.name} cannot use '{model.name}': {error!r}") from error

@@ -1,0 +1,1 @@
+"""QA's questions, and the proof behind the answers."""

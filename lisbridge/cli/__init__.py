@@ -1,0 +1,22 @@
+"""The command line. Commands import what they need when they run, so that help is instant."""
+
+import sys
+
+import typer
+
+from lisbridge.errors import LisbridgeError
+
+app = typer.Typer(
+    help="Turns a published tumour classifier into a clinical result, with an audit trail.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="lisbridge")
+    except (LisbridgeError, OSError) as error:
+        sys.exit(f"Error: {error}")

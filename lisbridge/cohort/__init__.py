@@ -1,0 +1,1 @@
+"""Statistics and plots for training, validation and exploration."""

@@ -1,0 +1,1 @@
+"""A whole small lab on loopback, with made-up specimens."""

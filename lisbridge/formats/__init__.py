@@ -1,0 +1,1 @@
+"""Bytes in, observations out, and back. No sockets, no database."""

@@ -1,0 +1,1 @@
+"""Watching an assay in service: control material, drift and alerts."""

@@ -1,0 +1,1 @@
+"""The way of a result: receive, read, assemble, classify, release, deliver."""

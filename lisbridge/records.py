@@ -1,0 +1,126 @@
+"""What comes in and what goes out, whatever the format.
+
+These are stored as JSON. Those marked `array_like` are stored by position, so a new field goes
+last and has a default.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Scale(StrEnum):
+    LINEAR = "linear"
+    LOG2 = "log2"
+    CT = "ct"
+    COUNTS = "counts"
+
+
+class Status(StrEnum):
+    FINAL = "final"
+    CORRECTED = "corrected"
+    PRELIMINARY = "preliminary"
+    WITHDRAWN = "withdrawn"
+    UNKNOWN = "unknown"
+
+
+class State(StrEnum):
+    EXACT = "exact"
+    CENSORED = "censored"
+    NOT_DETECTED = "not_detected"
+    MISSING = "missing"
+    TEXT = "text"
+
+
+class Observation(Struct, array_like=True, omit_defaults=True, gc=False):
+    """One reported value. Only an exact measurement has a `value`, and it is finite."""
+
+    code: str
+    value: float | None
+    text: str  # as sent
+    unit: str = ""
+    status: Status = Status.FINAL
+    state: State = State.EXACT
+    place: str = ""  # a well or a row key, by which an admin can exclude it
+    note: str = ""  # why it is missing, or the instrument's flag
+    bound: float | None = None  # of a censored value; `text` has the comparator
+    sent_code: str = ""  # where a profile mapped it to `code`
+
+
+class Patient(Struct, frozen=True, omit_defaults=True, gc=False):
+    id: str
+    authority: str = ""
+    family: str = ""
+    given: str = ""
+    born: str = ""  # ISO 8601, as precise as it was sent
+    sex: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.authority})" if self.authority else self.id
+
+
+class Order(Struct, frozen=True, omit_defaults=True, gc=False):
+    code: str = ""
+    placer: str = ""
+    filler: str = ""
+    cancelled: bool = False
+
+    @property
+    def number(self) -> str:
+        return self.placer or self.filler
+
+
+class ResultSet(Struct, omit_defaults=True):
+    """What one message says of one specimen. An order alone has no observations."""
+
+    specimen: str
+    observations: list[Observation]
+    patient: Patient | None = None
+    orders: tuple[Order, ...] = ()
+    collected: datetime | None = None
+    reported: datetime | None = None  # when the results last changed, not when they were sent
+    stamp: str = ""  # the message's own time and control id: the same only on a retransmission
+    scale: Scale | None = None
+    raw: bool = False  # not normalised
+    control: bool = False  # QC material, never a patient
+    lot: str = ""  # of control material
+    failures: tuple[str, ...] = ()  # failed QC, which gives no call
+    figures: dict[str, float] = {}  # the run's QC figures
+    ignored: str = ""  # why it is kept but not classified
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """A result as it goes to the LIS."""
+
+    id: str  # the control id: at most 20 letters and digits, the same on every attempt
+    case: str  # as `id`, and the same for a result and all its corrections
+    version: int  # 1 for the case's first report
+    issued: datetime
+    status: Status  # final, corrected or withdrawn
+    lab: str
+    assay: str
+    title: str
+    specimen: str
+    patient: Patient | None
+    order: Order | None
+    collected: datetime | None
+    label: str | None  # None for "no result" and for a retraction
+    score: float | None
+    reason: str
+    previous: str | None  # the label that this one replaces
+    model: str
+    model_digest: str
+    plugin: str
+    plugin_version: str
+    labels: tuple[str, ...]  # the classes that the model can tell apart
+    intended_use: str
+    signer: str | None  # None if auto-released
+
+
+class Naming(Struct, frozen=True):
+    """What a destination calls a report's test and label."""
+
+    test: str
+    label: str | None
+    system: str = "L"
