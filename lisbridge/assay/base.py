@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
+from lisbridge.assay.criteria import Criteria
 from lisbridge.assay.inputs import Case, Input
 from lisbridge.assay.model import Fit, Model
 from lisbridge.errors import LisbridgeError, suggest
@@ -67,6 +68,7 @@ class Assay(ABC):
     labels: ClassVar[tuple[str, ...]] = ()  # the study's classes; a model may know fewer or others
     needs_order: ClassVar[bool] = False  # never run on a case that nobody ordered it for
     methods: ClassVar[tuple[str, ...]] = ()  # of `train`; the first is the default
+    criteria: ClassVar[Criteria] = Criteria()  # what a validation must show
     options_type: ClassVar[type[Options]] = Options
     training_type: ClassVar[type[Options]] = Options
 

@@ -1,0 +1,68 @@
+"""What a validation must show, and the record of what it showed."""
+
+from typing import Annotated, Any
+
+from msgspec import Struct
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
+
+
+class Criteria(BaseModel):
+    """A plugin states its own, and the YAML's `criteria` overrides single fields.
+
+    A prognostic plugin sets both accuracies to 0, and asks for `min_events` and `min_ratio`.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    min_class_cases: Count = Field(10, description="Independent cases of each class of the model.")
+    min_class_accuracy: Share = Field(
+        0.8, description="Right calls, both among a class's cases and among the calls of it."
+    )
+    min_accuracy: Share = Field(0.9, description="Right calls among all calls.")
+    max_no_class: Share = Field(0.3, description="Cases that are ambiguous or get no call.")
+    min_events: Count = Field(
+        0, description="Events in follow-up or, without follow-up, cases of the positive class."
+    )
+    min_ratio: float | None = Field(
+        None,
+        ge=1,
+        description="The 95 % interval of the hazard ratio by call (without follow-up, of the "
+        "odds ratio) must lie above this.",
+    )
+
+
+class Spread(Struct, frozen=True):
+    """One input in the validation cohort."""
+
+    centre: float  # the median
+    spread: float  # the interquartile range / 1.349: a normal distribution's standard deviation
+    log: bool  # both are of log2(value + offset). Log2 and Ct values are taken as they are
+    offset: float = 0.0
+
+
+class Baseline(Struct, frozen=True):
+    """The validation cohort as drift is measured against it. It holds no ids."""
+
+    cases: int
+    inputs: dict[str, Spread]
+    calls: dict[str, int]  # by label, `ambiguous` included
+    no_calls: int
+    # For a small panel: each case's values as the assay got them, in the order of `inputs` and
+    # with None for one that it lacked. Sorted, so that the order says nothing of the cohort.
+    vectors: list[list[float | None]] = []
+    labels: list[str | None] = []  # the call of each vector
+
+
+class Validation(Struct, frozen=True, kw_only=True):
+    model: str  # its digest
+    platform: str
+    passed: bool
+    findings: tuple[str, ...]  # each criterion in words, with its figure
+    cohort: str = ""  # a digest of the cases that counted; empty if attested without any
+    options: dict[str, Any] = {}  # the assay's options that it was measured with, as JSON data
+    criteria: dict[str, Any] = {}  # that it was judged by
+    attested: str = ""  # the name of the document, for a validation done elsewhere
+    baseline: Baseline | None = None
