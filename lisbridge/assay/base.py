@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,6 +18,7 @@ from lisbridge.assay.criteria import Criteria
 from lisbridge.assay.inputs import Case, Input
 from lisbridge.assay.model import Fit, Model
 from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.records import Scale
 
 if TYPE_CHECKING:
     from lisbridge.assay.training import Cohort, Training
@@ -64,7 +67,7 @@ class Assay(ABC):
     version: ClassVar[str]  # changes whenever a call could
     title: ClassVar[str]
     intended_use: ClassVar[str]  # goes out with every result, limits included
-    picture: ClassVar[Picture] = Picture.THRESHOLDS
+    picture: Picture = Picture.THRESHOLDS  # may differ by model
     labels: ClassVar[tuple[str, ...]] = ()  # the study's classes; a model may know fewer or others
     needs_order: ClassVar[bool] = False  # never run on a case that nobody ordered it for
     methods: ClassVar[tuple[str, ...]] = ()  # of `train`; the first is the default
@@ -83,6 +86,22 @@ class Assay(ABC):
     @abstractmethod
     def classify(self, cases: Sequence[Case]) -> Sequence[Call]:
         """One call for each case, which depends on that case and the model alone."""
+
+    def range_features(self, case: Case) -> Mapping[str, float]:
+        """What the host compares with the training cohort, to refuse a case far outside it.
+
+        These are the inputs, on a scale where 1 is about two-fold. Override it to give features
+        of your own on such a scale, or none at all for a model that takes any platform.
+        """
+        logged = self._logged
+        return {
+            name: value if name in logged else math.copysign(math.log2(1 + abs(value)), value)
+            for name, value in case.values.items()
+        }
+
+    @cached_property
+    def _logged(self) -> set[str]:
+        return {item.name for item in self.inputs() if item.scale in (Scale.LOG2, Scale.CT)}
 
     @classmethod
     def train(cls, cohort: Cohort, training: Training) -> Fit:

@@ -1,7 +1,7 @@
 """From observations to the numbers that an assay is handed, or to the reason why not."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from lisbridge.assay import names, units
@@ -57,9 +57,20 @@ class Panel:
     def case_of(self, result_set: ResultSet) -> Case | Call:
         """As `case`, where one result set is all there will ever be: a row of a file."""
         standing = (o for o in result_set.observations if o.status is not Status.WITHDRAWN)
-        return self.case(
-            {name: (group, result_set) for name, group in self.match(standing).items()}
-        )
+        found = {name: (group, result_set) for name, group in self.match(standing).items()}
+        case = self.case(found)
+        if isinstance(case, Call) and (cause := self.near_miss(found, result_set.observations)):
+            return no_call([cause])
+        return case
+
+    def near_miss(self, found: Container[str], observations: Iterable[Observation]) -> str:
+        """Says so if a required miRNA is absent and its precursor is there, or the reverse."""
+        absent = (n for n, i in self.inputs.items() if i.need is Need.REQUIRED and n not in found)
+        wanted = {names.key(other): name for name in absent for other in names.relatives(name)}
+        for observation in observations if wanted else ():
+            if name := wanted.get(names.key(observation.code)):
+                return names.mismatch(name, observation.code)
+        return ""
 
 
 def no_call(problems: Iterable[str]) -> Call:

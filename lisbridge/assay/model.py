@@ -17,6 +17,47 @@ class Fit(msgspec.Struct, frozen=True):
     labels: tuple[str, ...]
     parameters: dict[str, Any]  # plain JSON data
     notes: tuple[str, ...] = ()  # what the person who trains should read
+    positive: str | None = None  # the label that a high score speaks for
+
+
+class Ranges(msgspec.Struct, frozen=True):
+    """The lowest and highest value of each of `Assay.range_features` in training."""
+
+    specimens: int
+    limits: dict[str, tuple[float, float]]
+
+
+class Fingerprints(msgspec.Struct, frozen=True):
+    """Salted digests, by which the specimens of one cohort can be recognised."""
+
+    salt: str
+    analytes: tuple[str, ...]  # whose values identify a specimen under any name
+    digests: tuple[str, ...]
+
+
+class Performance(msgspec.Struct, frozen=True):
+    """Of held-out calls. A specimen that got no class counts as wrong in the first two."""
+
+    folds: int
+    accuracy: float
+    balanced_accuracy: float
+    no_call_rate: float
+    accuracy_of_calls: float | None
+    auc: float | None  # for two classes
+
+
+class Provenance(msgspec.Struct, frozen=True, kw_only=True):
+    """How a model was made."""
+
+    cohort: str  # its digest
+    classes: dict[str, int]  # specimens of each
+    patients: int
+    plugin_version: str
+    options: dict[str, Any]
+    seed: int
+    performance: Performance | None = None
+    calibrated_from: str | None = None  # that model's digest
+    notes: tuple[str, ...] = ()
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
@@ -29,6 +70,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults=
     method: str = "paper"
     credit: str = ""  # the paper, and whose data it was fitted on
     made_up: bool = False  # fitted on made-up data, so it runs only with `demo: true`
+    positive: str | None = None  # the label that a high score speaks for
+    ranges: Ranges | None = None
+    provenance: Provenance | None = None
+    seen: tuple[Fingerprints, ...] = ()  # the cohorts that it was trained and calibrated on
 
     @cached_property
     def encoded(self) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from lisbridge.assay import ranges
 from lisbridge.assay.base import AMBIGUOUS, Assay, Call
 from lisbridge.assay.inputs import Case
 from lisbridge.assay.measure import Panel, no_call
@@ -29,7 +30,10 @@ def fill(
 
 def classify(assay: Assay, cases: Sequence[Case]) -> list[Call]:
     try:
-        return checked(assay, assay.classify(cases), len(cases))
+        return fill(
+            ranges.screen(assay, cases),
+            lambda inside: checked(assay, assay.classify(inside), len(inside)),
+        )
     except Exception as error:
         if len(cases) == 1:
             return [no_call([f"the plugin failed with {error!r:.200}"])]

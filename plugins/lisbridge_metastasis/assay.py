@@ -1,0 +1,102 @@
+"""The assay: a score against its cut-off, and each miRNA's share of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+from pydantic import Field
+
+from lisbridge.assay import Assay, Call, Case, Evidence, Fit, Input, Model, Options, Picture, names
+from lisbridge_metastasis.signature import Signature
+
+if TYPE_CHECKING:
+    from lisbridge.assay.training import Cohort, Training
+
+RAW = (
+    "No call: the values are raw, and this model has no reference to normalise them against. "
+    "Send normalised values, or train a model on raw arrays."
+)
+
+
+class MetastasisOptions(Options):
+    replicates: int = Field(1, ge=1, description="The fewest wells for each Ct. The paper ran 3.")
+    precursors: bool = Field(False, description="Take mir-10b for miR-10b, and so on.")
+
+
+class MetastasisTraining(Options):
+    positive: str = Field("", description="The label of metastatic cases, if it is not evident.")
+    fold_change: float = Field(2, ge=1, description="The least difference between the classes.")
+    reference: str = Field("miR-24", description="The miRNA that normalises Ct values.")
+
+
+class Metastasis(Assay):
+    name = "ccrcc-metastasis"
+    version = "1"
+    title = "Clear cell RCC metastasis risk by miRNA"
+    intended_use = (
+        "An aid to judging the risk of metastasis from a primary clear cell renal cell carcinoma, "
+        "alongside stage and grade. It does not apply to other subtypes or to normal kidney, and "
+        "it neither shows nor rules out a metastasis."
+    )
+    picture = Picture.SCORE
+    labels = ("high_risk", "low_risk")
+    methods = ("paper",)
+    options_type = MetastasisOptions
+    training_type = MetastasisTraining
+
+    def __init__(self, model: Model, options: MetastasisOptions) -> None:
+        super().__init__(model, options)
+        self.signature = msgspec.convert(model.parameters, Signature)
+        self.high = model.positive
+        (self.low,) = set(model.labels) - {self.high}
+
+    def inputs(self) -> list[Input]:
+        # On a whole array, a relative of one probe may be another probe.
+        precursors = self.options.precursors and not self.signature.quantiles
+        return [
+            msgspec.structs.replace(
+                item,
+                aliases=names.relatives(item.name) if precursors else (),
+                replicates=self.options.replicates if self.signature.reference else 1,
+            )
+            for item in self.signature.inputs()
+        ]
+
+    def classify(self, cases: Sequence[Case]) -> list[Call]:
+        return [self.call(case) for case in cases]
+
+    def call(self, case: Case) -> Call:
+        signature, cutoff = self.signature, self.signature.cutoff
+        if case.raw and not (signature.quantiles or signature.reference):
+            return Call(None, reason=RAW)
+        shares = signature.shares(case.values)
+        score = round(math.fsum(shares.values()), 9)  # so that a score on the cut-off is on it
+        label, side = (self.high, "at or above") if score >= cutoff else (self.low, "below")
+        largest = sorted(shares, key=lambda name: -abs(shares[name]))[:6]
+        said = ", ".join(f"{name} {shares[name]:+.2f}" for name in largest)
+        return Call(
+            label,
+            score,
+            f"Score {score:.3f} is {side} the cut-off of {cutoff:.5g}. Largest shares: {said}.",
+            (
+                Evidence("score", score, cutoff),
+                *(Evidence(name, round(share, 4)) for name, share in shares.items()),
+            ),
+        )
+
+    def range_features(self, case: Case) -> dict[str, float]:
+        return self.signature.levels(case.values)
+
+    @classmethod
+    def train(cls, cohort: Cohort, training: Training) -> Fit:
+        from lisbridge_metastasis.fitting import train
+
+        return train(cohort, training)
+
+    def calibrate(self, cohort: Cohort, training: Training) -> Fit:
+        from lisbridge_metastasis.fitting import calibrate
+
+        return calibrate(self.signature, cohort, training)

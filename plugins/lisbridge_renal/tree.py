@@ -1,0 +1,53 @@
+"""The paper's decision tree. Each split compares the ratio of two miRNAs with a threshold."""
+
+import math
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from lisbridge.assay import Call, Evidence
+
+LAST_CYCLE = 40.0  # a Ct from here on says only that there is at most so much
+
+
+class Split(Struct, frozen=True, omit_defaults=True):
+    over: str
+    under: str
+    threshold: float
+    above: "Split | str"
+    below: "Split | str"
+    inclusive: bool = False  # a ratio on the threshold counts as above
+
+
+def ratio(over: float, under: float, ct: bool) -> float:
+    """Infinite over a zero, which is a measurement. NaN if neither miRNA was detected."""
+    if ct:
+        over, under = min(over, LAST_CYCLE), min(under, LAST_CYCLE)
+        return math.nan if over == under == LAST_CYCLE else math.exp2(under - over)
+    if under:
+        return over / under
+    return math.inf if over else math.nan
+
+
+def walk(node: Split | str, values: Mapping[str, float], ct: bool) -> Call:
+    """The score is the path's narrowest margin: the log2 distance from a ratio to its threshold."""
+    steps, evidence, narrowest = [], [], math.inf
+    while isinstance(node, Split):
+        over, under, name = values[node.over], values[node.under], f"{node.over}/{node.under}"
+        value = ratio(over, under, ct)
+        if math.isnan(value):
+            return Call(None, reason=f"No call: neither {node.over} nor {node.under} was detected.")
+        above = value >= node.threshold if node.inclusive else value > node.threshold
+        if ct and (over if above else under) >= LAST_CYCLE:
+            absent = node.over if above else node.under
+            return Call(None, reason=f"No call: {absent} was not detected, so {name} is undecided.")
+        margin = abs(math.log2(value) - math.log2(node.threshold)) if value else math.inf
+        narrowest = min(narrowest, margin)
+        sign = "=" if value == node.threshold else ">" if above else "<"
+        steps.append(f"{name} {value:.4g} {sign} {node.threshold:.4g} ({2**margin:.3g}-fold)")
+        evidence.append(
+            Evidence(name, round(value, 4) if value < math.inf else None, node.threshold)
+        )
+        node = node.above if above else node.below
+    score = round(narrowest, 4) if narrowest < math.inf else None
+    return Call(node, score, ", then ".join(steps) + ".", tuple(evidence))
