@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from lisbridge.formats.profiles import Profile
 from lisbridge.records import ResultSet, Scale
 
 
@@ -23,6 +25,31 @@ class Reading(BaseModel):
     codes: dict[str, str] = Field({}, description="The sender's codes, and the analyte of each.")
     units: dict[str, str] = Field({}, description="For analytes that are sent with no unit.")
     samples: Path | None = Field(None, description="A sheet that gives each sample's specimen id.")
+    profile: Profile | None = Field(None, description="Unset, the message's header picks one.")
+    accept_test_messages: bool = Field(
+        False, description="Classify messages that are marked as training or debugging."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError("Name an encoding such as utf-8, latin-1 or cp1252.") from None
+        return encoding
+
+    def ignores(self, place: str, processing_id: str) -> str:
+        """Why a message with this processing id is kept but not classified, if it is."""
+        if processing_id not in ("T", "D") or self.accept_test_messages:
+            return ""
+        return (
+            f"{place} is {processing_id}, which marks a test message. "
+            "Set `accept_test_messages: true` on the source to classify it."
+        )
+
+    decimal: Literal[".", ","] | None = Field(None, description="Where a table leaves it open.")
+    dates: Literal["day-first", "month-first"] | None = Field(None, description="In tables.")
 
 
 @dataclass(frozen=True)

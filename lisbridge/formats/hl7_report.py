@@ -1,0 +1,83 @@
+"""A report as an ORU^R01 of HL7 2.5.1. The same report always gives the same bytes."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+
+from msgspec import Struct
+
+from lisbridge.formats.segments import NULL, syntax_of
+from lisbridge.formats.statements import explanation, model, release
+from lisbridge.records import Naming, Order, Report, Status
+
+escaped = syntax_of(*"|^~\\&").escaped
+constant = lru_cache(1024)(escaped)  # for text that is the same in every report of an assay
+# OBX-11 and OBR-25. An order has no status for "wrong", so a retraction corrects it.
+STATUSES = {Status.FINAL: "FF", Status.CORRECTED: "CC", Status.WITHDRAWN: "WC"}
+
+
+class Header(Struct, frozen=True):
+    sending_application: str = "lisbridge"
+    sending_facility: str = ""  # the lab's name, if empty
+    receiving_application: str = ""
+    receiving_facility: str = ""
+
+
+def write(report: Report, naming: Naming, header: Header = Header()) -> bytes:  # noqa: B008
+    status, order_status = STATUSES[report.status]
+    issued, collected = timestamp(report.issued), timestamp(report.collected)
+    test, system, specimen = (
+        constant(naming.test),
+        constant(naming.system),
+        escaped(report.specimen),
+    )
+    service = f"{test}^{constant(report.title)}^{system}"
+    order = report.order or Order()
+    numbers = f"{escaped(order.placer)}|{escaped(order.filler) or specimen}"
+    segments = [
+        f"MSH|^~\\&|{constant(header.sending_application)}"
+        f"|{constant(header.sending_facility or report.lab)}"
+        f"|{constant(header.receiving_application)}|{constant(header.receiving_facility)}"
+        f"|{issued}||ORU^R01^ORU_R01|{escaped(report.id)}|P|2.5.1||||||UNICODE UTF-8"
+    ]
+    if patient := report.patient:
+        segments.append(
+            f"PID|1||{escaped(patient.id)}^^^{constant(patient.authority)}"
+            f"||{escaped(patient.family)}^{escaped(patient.given)}"
+            f"||{escaped(patient.born[:10].replace('-', ''))}|{constant(patient.sex)}"
+        )
+    segments += (
+        f"ORC|RE|{numbers}",
+        f"OBR|1|{numbers}|{service}|||{collected}{'|' * 15}{issued}|||{order_status}",
+        f"OBX|1|CWE|{service}||{label(report, naming)}||||||{status}|||{collected}",
+    )
+    details = [
+        ("TX", "reason^Reason", escaped(explanation(report))),
+        ("ST", "model^Model", constant(model(report))),
+        ("TX", "classes^Classes the model tells apart", constant(", ".join(report.labels))),
+        ("TX", "use^Intended use", constant(report.intended_use)),
+        ("ST", "release^Release", constant(release(report))),
+    ]
+    if report.score is not None:
+        details.insert(0, ("NM", "score^Score", f"{Decimal(f'{report.score:.10g}'):f}"))
+    elif report.version > 1:  # clears the score that the LIS may hold
+        details.insert(0, ("NM", "score^Score", NULL))
+    for count, (kind, name, value) in enumerate(details, 2):
+        segments.append(f"OBX|{count}|{kind}|{test}.{name}^L||{value}||||||{status}")
+    segments.append(f"SPM|1|{specimen}{'|' * 15 + collected if collected else ''}\r")
+    return "\r".join(segments).encode("utf-8", "backslashreplace")
+
+
+def label(report: Report, naming: Naming) -> str:
+    if report.label is None:
+        return "^Withdrawn" if report.status is Status.WITHDRAWN else "^No result"
+    code = constant(naming.label or report.label)
+    return f"{code}^{constant(report.label)}^{constant(naming.system)}"
+
+
+def timestamp(time: datetime | None) -> str:
+    if time is None:
+        return ""
+    t = time.astimezone(UTC)
+    day, clock = t.year * 10000 + t.month * 100 + t.day, t.hour * 10000 + t.minute * 100 + t.second
+    return f"{day:08}{clock:06}+0000"

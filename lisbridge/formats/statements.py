@@ -1,0 +1,19 @@
+"""What a report says in words, the same in every format."""
+
+from lisbridge.records import Report, Status
+
+
+def explanation(report: Report) -> str:
+    if report.status is Status.WITHDRAWN:
+        earlier = f" ({report.previous})" if report.previous else ""
+        return f"The earlier result{earlier} is withdrawn. {report.reason}".strip()
+    replaces = f"Replaces the earlier result ({report.previous}). " if report.previous else ""
+    return f"{replaces}{'No result. ' if report.label is None else ''}{report.reason}".strip()
+
+
+def model(report: Report) -> str:
+    return f"{report.model} {report.model_digest} ({report.plugin} {report.plugin_version})"
+
+
+def release(report: Report) -> str:
+    return f"signed by {report.signer}" if report.signer else "auto-released"

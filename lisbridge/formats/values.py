@@ -1,0 +1,115 @@
+"""From a value as it was written to an observation. Every reader goes through `observe`."""
+
+import re
+from math import isfinite
+
+from msgspec.structs import replace
+
+from lisbridge.records import Observation, ResultSet, State, Status
+
+NOT_DETECTED = frozenset(
+    (
+        "undetermined",
+        "undet",
+        "undet.",
+        "undetected",
+        "not detected",
+        "nd",
+        "n.d.",
+        "no ct",
+        "no cq",
+    )
+)
+NO_VALUE = frozenset(
+    ("no result", "na", "n/a", "n.a.", "nan", "null", "none", "missing", "pending", "qns", '""')
+)
+# An analyser's mask, such as ***.** or ----, or a spreadsheet's error. ++ is a dipstick's grade.
+MASK = re.compile(r"[-*?#.,–— ]+|\+[+.,]{4,}|#[A-Z/0]+[!?]?")
+COMPARATOR = re.compile(r"[<>]=?|[≤≥]")
+GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:[,'’\xa0\u202f]\d{3})+(?:\.\d+)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[.'’\xa0\u202f]\d{3})+(?:,\d+)?"),
+}
+AMBIGUOUS = re.compile(r"[+-]?\d{1,3}[.,]\d{3}")
+CAUTION = (Status.FINAL, Status.CORRECTED, Status.PRELIMINARY, Status.UNKNOWN, Status.WITHDRAWN)
+
+
+def observe(
+    code: str,
+    text: str,
+    unit: str = "",
+    status: Status = Status.FINAL,
+    place: str = "",
+    decimal: str = ".",
+    *,
+    grouped: bool = False,
+) -> Observation:
+    """`grouped` says that the file is known to mark thousands, so that 5,720 is not 5.72."""
+    text = text.strip()
+    if (value := number(text, decimal, grouped)) is not None:
+        return Observation(code, value, text, unit, status, State.EXACT, place)
+    observation = Observation(code, None, text, unit, status, State.TEXT, place)
+    word = text.casefold()
+    if word in NOT_DETECTED:
+        observation.state = State.NOT_DETECTED
+    elif not text or word in NO_VALUE or MASK.fullmatch(text):
+        observation.state = State.MISSING
+        observation.note = f"sent as {text[:40]}" if text else "sent empty"
+    elif comparator := COMPARATOR.match(text):
+        observation.bound = number(text[comparator.end() :].strip(), decimal, grouped)
+        if observation.bound is not None:
+            observation.state = State.CENSORED
+    return observation
+
+
+def number(text: str, decimal: str = ".", grouped: bool = False) -> float | None:
+    """The finite number that the text spells with this decimal mark, if it does."""
+    try:
+        # With a decimal comma, a point can only mark thousands: the swap makes `float` refuse it.
+        value = float(text if decimal == "." else text.replace(".", "'").replace(",", "."))
+    except ValueError:
+        if "−" in text:
+            return number(text.replace("−", "-"), decimal, grouped)
+        if not GROUPED[decimal].fullmatch(text) or (not grouped and AMBIGUOUS.fullmatch(text)):
+            return None
+        return number(re.sub(rf"[^-\d{decimal}]", "", text), decimal)
+    return value if isfinite(value) and text.isascii() and "_" not in text else None
+
+
+def as_text(observation: Observation) -> Observation:
+    """For a code, a date or a ratio, which may look like a number and is none."""
+    if observation.state in (State.EXACT, State.CENSORED):
+        observation.state, observation.value, observation.bound = State.TEXT, None, None
+    return observation
+
+
+def as_missing(observation: Observation, why: str) -> Observation:
+    """For a value that its status says is not there, whatever stands in its place."""
+    observation.state, observation.value, observation.bound = State.MISSING, None, None
+    observation.note = why
+    return observation
+
+
+def cautious(one: Status, other: Status) -> Status:
+    """Where a result and its order or report disagree."""
+    return max(one, other, key=CAUTION.index)
+
+
+def merged(parts: list[ResultSet]) -> list[ResultSet]:
+    """One result set for each specimen and patient of a message."""
+    if len(parts) == 1:
+        return parts
+    groups: dict[object, list[ResultSet]] = {}
+    for part in parts:
+        patient = part.patient and (part.patient.id, part.patient.authority)
+        groups.setdefault((part.specimen, patient, part.control), []).append(part)
+    return [
+        replace(
+            group[0],
+            observations=[each for part in group for each in part.observations],
+            orders=tuple(dict.fromkeys(each for part in group for each in part.orders)),
+            collected=next((part.collected for part in group if part.collected), None),
+            reported=max((part.reported for part in group if part.reported), default=None),
+        )
+        for group in groups.values()
+    ]
