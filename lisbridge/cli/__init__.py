@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from lisbridge.cli import read
 from lisbridge.errors import LisbridgeError
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(read.app)
 
 
 def main() -> None:

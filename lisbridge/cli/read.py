@@ -1,0 +1,134 @@
+"""`read`, and the options of every command that reads a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from lisbridge.cli.common import Json, cell, show
+from lisbridge.errors import LisbridgeError, Unreadable
+
+if TYPE_CHECKING:
+    from lisbridge.formats.reading import Reading
+    from lisbridge.records import ResultSet
+
+app = typer.Typer()
+
+ScaleOption = Annotated[
+    Literal["linear", "log2", "ct", "counts"] | None,
+    typer.Option("--scale", case_sensitive=False, help="Where the file does not state it."),
+]
+RawOption = Annotated[bool, typer.Option("--raw", help="The values are not yet normalised.")]
+EncodingOption = Annotated[str, typer.Option("--encoding", help="Such as utf-16 or cp1252.")]
+ProfileOption = Annotated[
+    str | None, typer.Option("--profile", help="An instrument profile: a name or a YAML file.")
+]
+SamplesOption = Annotated[Path | None, typer.Option("--samples", help="A sample sheet.")]
+DecimalOption = Annotated[
+    Literal[".", ","] | None, typer.Option("--decimal", help="Where a table leaves it open.")
+]
+DatesOption = Annotated[
+    Literal["day-first", "month-first"] | None,
+    typer.Option("--dates", help="Where a table leaves it open."),
+]
+
+
+def reading_of(raw: bool = False, **options: Any) -> "Reading":
+    """The options, named as the fields of `Reading`. None leaves the default."""
+    from pydantic import ValidationError
+
+    from lisbridge.formats.reading import Reading
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return Reading.model_validate({"normalised": not raw} | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise LisbridgeError(f"--{problem['loc'][0]}: {problem['msg']}") from None
+
+
+def contents(path: Path) -> bytes:
+    from lisbridge.formats.limits import MAX_BYTES
+
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def read_file(path: Path, **options: Any) -> list["ResultSet"]:
+    """The result sets of a file, or of each file in a folder. Options are as in `reading_of`."""
+    from lisbridge import formats
+
+    if path.is_dir():
+        files = sorted(p for p in path.iterdir() if p.is_file() and not p.name.startswith("."))
+        files = [file for file in files if file != options.get("samples")]
+        if not files:
+            raise Unreadable(f"{path} holds no files.")
+        return [result_set for file in files for result_set in read_file(file, **options)]
+    try:
+        return formats.read(contents(path), path.name, reading_of(**options))
+    except Unreadable as problem:
+        raise Unreadable(f"{path}: {problem}") from None
+
+
+@app.command()
+def read(
+    file: Annotated[Path, typer.Argument(help="A message, instrument file or table; or a folder.")],
+    scale: ScaleOption = None,
+    profile: ProfileOption = None,
+    encoding: EncodingOption = "utf-8",
+    samples: SamplesOption = None,
+    decimal: DecimalOption = None,
+    dates: DatesOption = None,
+    as_json: Json = False,
+) -> None:
+    """Show what lisbridge sees in a file. Nothing is stored."""
+    options: dict[str, Any] = {"scale": scale, "profile": profile, "encoding": encoding}
+    options |= {"samples": samples, "decimal": decimal, "dates": dates}
+    result_sets = read_file(file, **options)
+    if as_json:
+        show((row for result_set in result_sets for row in rows(result_set)), as_json)
+        return
+    for result_set in result_sets:
+        print(f"\n{cell(title(result_set))}")
+        for remark in remarks(result_set):
+            print(cell(remark))
+        columns = ("code", "value", "text", "unit", "status", "state", "place", "note")
+        show(rows(result_set), False, *columns, empty="No observations.")
+
+
+def rows(result_set: "ResultSet") -> Iterator[dict[str, Any]]:
+    about = {
+        "control": result_set.control,
+        "patient": str(result_set.patient) if result_set.patient else None,
+        "collected": result_set.collected and result_set.collected.isoformat(),
+        "scale": result_set.scale,
+        "raw": result_set.raw,
+        "figures": result_set.figures,
+        "failures": result_set.failures,
+        "ignored": result_set.ignored,
+    }
+    own = ("code", "value", "text", "unit", "status", "state", "bound", "place", "note")
+    for observation in result_set.observations:
+        row = {key: getattr(observation, key) for key in (*own, "sent_code")}
+        yield {"specimen": result_set.specimen, **row, **about}
+
+
+def title(result_set: "ResultSet") -> str:
+    parts = [
+        f"{'Control' if result_set.control else 'Specimen'} {result_set.specimen}",
+        result_set.patient and f"patient {result_set.patient}",
+        *(f"order {order.number} {order.code}".strip() for order in result_set.orders),
+        result_set.collected and f"collected {result_set.collected:%Y-%m-%d %H:%M}",
+        result_set.scale and f"scale {result_set.scale}",
+        "raw" if result_set.raw else "",
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def remarks(result_set: "ResultSet") -> Iterator[str]:
+    if result_set.figures:
+        yield "QC: " + ", ".join(f"{name} {value:g}" for name, value in result_set.figures.items())
+    yield from (f"QC failed: {failure}" for failure in result_set.failures)
+    if result_set.ignored:
+        yield f"Not classified: {result_set.ignored}"

@@ -1,0 +1,79 @@
+"""Picks a format for some bytes, reads them, and applies the source's settings."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from lisbridge.errors import Unreadable
+from lisbridge.formats import limits, samples, table
+from lisbridge.formats.reading import Format, Reading
+from lisbridge.records import Observation, ResultSet, Scale
+
+BUILTIN: tuple[Format, ...] = (table.FORMAT,)
+
+
+def read(
+    data: bytes, name: str, reading: Reading, formats: Sequence[Format] = BUILTIN
+) -> list[ResultSet]:
+    """What a message or file says of each specimen. Raises `Unreadable` rather than guess."""
+    data, name = unpack(data, name)
+    result_sets = pick(data, name, formats).read(data, name, reading)
+    if not result_sets:
+        raise Unreadable("It holds no results.")
+    return apply_settings(result_sets, reading, name)
+
+
+def unpack(data: bytes, name: str) -> tuple[bytes, str]:
+    limits.check(len(data), limits.MAX_BYTES, "bytes")
+    if data.startswith(limits.GZIP):
+        return limits.gunzip(data), name.removesuffix(".gz")
+    return data, name
+
+
+def pick(data: bytes, name: str, formats: Sequence[Format] = BUILTIN) -> Format:
+    """The first format that recognises the bytes. Anything else is tried as a table."""
+    for candidate in formats:
+        if candidate is not table.FORMAT and candidate.recognises(data, name):
+            return candidate
+    return table.FORMAT
+
+
+def apply_settings(
+    result_sets: list[ResultSet], reading: Reading, name: str = ""
+) -> list[ResultSet]:
+    """Changes the result sets in place, and returns them."""
+    if reading.samples:
+        ids = samples.specimen_ids(reading.samples, reading)
+        identify(result_sets, ids, PurePath(name).name if len(result_sets) == 1 else "")
+    for result_set in result_sets:
+        result_set.scale = result_set.scale or reading.scale
+        if result_set.scale is Scale.COUNTS or not reading.normalised:
+            result_set.raw = True
+        if reading.authority and (patient := result_set.patient) and not patient.authority:
+            result_set.patient = replace(patient, authority=reading.authority)
+    if reading.codes or reading.units:
+        codes = {code.casefold(): analyte for code, analyte in reading.codes.items()}
+        units = {code.casefold(): unit for code, unit in reading.units.items()}
+        for result_set in result_sets:
+            for observation in result_set.observations:
+                translate(observation, codes, units)
+    return result_sets
+
+
+def translate(observation: Observation, codes: dict[str, str], units: dict[str, str]) -> None:
+    sent = observation.sent_code or observation.code
+    if analyte := codes.get(sent.casefold()) or codes.get(observation.code.casefold()):
+        observation.code, observation.sent_code = analyte, sent
+    if not observation.unit:
+        observation.unit = units.get(observation.code.casefold()) or units.get(sent.casefold(), "")
+
+
+def identify(result_sets: list[ResultSet], ids: dict[str, str | None], file: str) -> None:
+    for result_set in result_sets:
+        for known_as in (file, f"{file}.gz", PurePath(file).stem, result_set.specimen):
+            if known_as in ids:
+                if not (specimen := ids[known_as]):
+                    raise Unreadable("The sample sheet gives two specimens for one sample or file.")
+                result_set.specimen = specimen
+                break
