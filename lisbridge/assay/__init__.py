@@ -1,6 +1,7 @@
 """The public plugin API. A plugin imports from this package and from nowhere else in lisbridge."""
 
 from lisbridge.assay.base import AMBIGUOUS, Assay, Call, Evidence, Options, Picture
+from lisbridge.assay.conformance import check_assay
 from lisbridge.assay.criteria import Criteria
 from lisbridge.assay.hooks import hookimpl
 from lisbridge.assay.inputs import Case, Input, Need, matrix
@@ -23,6 +24,7 @@ __all__ = [
     "Options",
     "Picture",
     "Scale",
+    "check_assay",
     "hookimpl",
     "matrix",
 ]
