@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lisbridge.cli import read
+from lisbridge.cli import plugins, read, service
 from lisbridge.errors import LisbridgeError
 
 app = typer.Typer(
@@ -14,7 +14,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(service.app)
 app.add_typer(read.app)
+app.add_typer(plugins.app, name="plugins")
 
 
 def main() -> None:
