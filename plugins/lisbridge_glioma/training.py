@@ -1,0 +1,130 @@
+"""Fits the ensemble or the rank model on a cohort."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from lisbridge.assay import Fit, LisbridgeError
+from lisbridge.assay.measure import Panel, listed
+from lisbridge.assay.training import Cohort, Training
+from lisbridge_glioma import panel, svms
+from lisbridge_glioma.parameters import Parameters, Summary
+from lisbridge_glioma.specimens import prepare
+from lisbridge_glioma.svms import Columns
+from lisbridge_glioma.voters import Ensemble, Floats, Ranks, ranks
+
+FEWEST_OF_A_CLASS = 3  # one for each fold of the accuracy gate
+
+
+def train(cohort: Cohort, training: Training) -> Fit:
+    genes, notes = measured(cohort)
+    specimens = prepare(cohort, genes)
+    found, classes, sizes = np.unique(specimens.labels, return_inverse=True, return_counts=True)
+    labels = tuple(found.tolist())
+    if len(labels) < 2 or sizes.min() < FEWEST_OF_A_CLASS:
+        tally = listed([f"{size} {label}" for size, label in zip(sizes, labels, strict=True)])
+        raise LisbridgeError(
+            f"Training needs two classes or more, each with {FEWEST_OF_A_CLASS} usable specimens "
+            f"in every fold, and has {tally}."
+        )
+    values = specimens.values
+    if training.method == "rank":
+        parameters = Parameters(genes, specimens.references, fit_ranks(values, classes))
+    else:
+        ensemble, note = fit_ensemble(values, classes, genes, training)
+        summaries = {label: summarise(values[specimens.labels == label]) for label in labels}
+        parameters = Parameters(genes, specimens.references, ensemble, summaries)
+        notes.append(note)
+    return Fit(labels, msgspec.to_builtins(parameters), (*specimens.notes, *notes))
+
+
+def measured(cohort: Cohort) -> tuple[list[str], list[str]]:
+    """The panel's genes that the cohort has, and a note on those that it lacks."""
+    present = set(map(Panel(panel.inputs(panel.GENES)).name_of, cohort.values.columns))
+    genes = [gene for gene in panel.GENES if gene in present]
+    absent = [gene for gene in panel.GENES if gene not in present]
+    lack = f"The cohort lacks {len(absent)} of the panel's genes: {listed(absent)}."
+    if len(absent) > len(genes):
+        raise LisbridgeError(f"{lack} Name its columns by gene symbol.")
+    return genes, [lack] if absent else []
+
+
+def summarise(values: Floats) -> Summary:
+    means, deviations = values.mean(axis=0).round(4), values.std(axis=0).round(4)
+    return Summary(len(values), means.tolist(), deviations.tolist())
+
+
+def fit_ensemble(
+    values: Floats, classes: Columns, genes: Sequence[str], training: Training
+) -> tuple[Ensemble, str]:
+    options = training.options
+    scaler = StandardScaler().fit(values)
+    centre, spread = scaler.mean_.round(4), np.maximum(scaler.scale_.round(4), 1e-4)
+    scores = (values - centre) / spread
+    if options.gene_lists:
+        sets = read_gene_lists(options.gene_lists, genes)
+        note = (
+            f"The {len(sets)} gene lists were given. If they were chosen on this cohort, "
+            "its held-out calls flatter the model."
+        )
+    else:
+        sets = select(scores, classes, genes, training)
+        note = f"{len(sets)} of {options.svms} SVMs reached an accuracy of {options.min_accuracy}."
+    training.progress(f"fitting {len(sets)} SVMs")
+    fitted = [svms.fit(scores, classes, columns, options.digits) for columns in sets]
+    return Ensemble(centre.tolist(), spread.tolist(), fitted), note
+
+
+def select(
+    scores: Floats, classes: Columns, genes: Sequence[str], training: Training
+) -> list[Columns]:
+    options = training.options
+    groups = [[genes.index(gene) for gene in group if gene in genes] for group in panel.GROUPS]
+    seeds = np.random.default_rng(training.seed).integers(2**31, size=options.svms).tolist()
+    found = svms.gene_sets(scores, classes, [g for g in groups if g], seeds, training.progress)
+    passed = [columns for columns, accuracy in found if accuracy >= options.min_accuracy]
+    if len(passed) < options.svms / 20:  # a handful would hardly ever disagree
+        median = np.median([accuracy for _, accuracy in found])
+        raise LisbridgeError(
+            f"Only {len(passed)} of {options.svms} SVMs reach an accuracy of "
+            f"{options.min_accuracy}; their median is {median:.3f}. Check the labels, add "
+            "specimens, or accept less with --option min_accuracy=NUMBER."
+        )
+    return passed
+
+
+def read_gene_lists(path: Path, genes: Sequence[str]) -> list[Columns]:
+    try:
+        table = pd.read_csv(path, sep=None, engine="python", dtype=str, encoding="utf-8-sig")
+        cells = table.rename(columns=lambda heading: heading.strip().lower())["genes"].dropna()
+    except (KeyError, ValueError):
+        cells = []
+    lists = [symbols for cell in cells if (symbols := re.findall(r"[^\s,;]+", cell))]
+    if not lists:
+        raise LisbridgeError(
+            f"{path} has no gene lists. It must be a CSV with the columns `model` and `genes`, "
+            "and in each row one SVM's gene symbols, separated by spaces."
+        )
+    name_of = Panel(panel.inputs(genes)).name_of
+    column = {gene: index for index, gene in enumerate(genes)}
+    if unknown := sorted({s for symbols in lists for s in symbols if name_of(s) not in column}):
+        raise LisbridgeError(f"{path} names {listed(unknown)}, which the panel or cohort lacks.")
+    return [np.unique([column[str(name_of(s))] for s in symbols]) for symbols in lists]
+
+
+def fit_ranks(values: Floats, classes: Columns) -> Ranks:
+    ranked = np.array([ranks(row) for row in values])
+    centre = ranked.mean(axis=0).round(4)
+    # Not standardised: that would give weight to genes whose rank moves only with the platform.
+    model = LogisticRegression(max_iter=5000).fit(ranked - centre, classes)
+    planes = np.column_stack([model.coef_, model.intercept_]).round(4)
+    if len(planes) == 1:
+        planes = np.vstack([np.zeros_like(planes), planes])  # the second class against the first
+    profiles = [ranked[classes == one].mean(axis=0).round(3).tolist() for one in model.classes_]
+    return Ranks(planes[:, :-1].tolist(), planes[:, -1].tolist(), centre.tolist(), profiles)
