@@ -33,6 +33,8 @@ ANNOTATION = (
     "accession gbacc description genetitle title chromosome chr start end strand length "
     "codeclass class sequence systematicname controltype id"
 )
+YES = {"1", "true", "yes", "y", "x", "qc", "control"}
+NO = {"", "0", "false", "no", "n", "patient"}
 
 BRACKETED = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]")
 A_UNIT = re.compile(

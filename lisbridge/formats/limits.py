@@ -11,6 +11,7 @@ MB = 1 << 20
 MAX_BYTES = 128 * MB  # packed or unpacked
 MAX_CELLS = 5_000_000
 MAX_ROWS = 1_000_000
+MAX_TAGS = 5_000_000
 MAX_MEMBERS = 2_000
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError)

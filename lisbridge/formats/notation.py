@@ -62,7 +62,7 @@ def marked(lines: Sequence[Line], columns: Sequence[int]) -> Iterator[tuple[int,
 def measured(code: str, text: str, unit: str, status: Status, place: str, mark: str) -> Observation:
     if type(text) is Number:
         text, mark = str(text), "."
-    return observe(code, text, unit, status, place, mark)
+    return observe(code, text, unit, status, place, mark, grouped=True)
 
 
 def moments(cells: Iterable[tuple[int, str]], reading: Reading) -> dict[str, datetime]:

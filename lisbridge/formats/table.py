@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lisbridge.errors import Unreadable
-from lisbridge.formats import headings, notation
+from lisbridge.formats import headings, notation, plate, qpcr
 from lisbridge.formats.grid import Grid, Line, Row, cell, column, grids, trimmed, word
 from lisbridge.formats.notation import measured
 from lisbridge.formats.reading import Format, Reading
@@ -24,8 +24,6 @@ STATUSES = {
     }.items()
     for name in names.split()
 }
-YES = {"1", "true", "yes", "y", "x", "qc", "control"}
-NO = {"", "0", "false", "no", "n", "patient"}
 SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"}
 DATE_AS_NAME = re.compile(
     r"(?i)\d\d?-(?:feb|mar|apr|sep|oct|nov|dec)|(?:mar|sep|oct|dec)-\d\d|\d{4}-\d\d-\d\d"
@@ -35,6 +33,8 @@ ABOUT_THE_ROW = ("patient", "order", "order_code", "collected", "control", "stat
 
 def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
     sheets = grids(data, reading)
+    if (wells := qpcr.read(sheets)) is not None:
+        return wells
     tables = [(grid, at) for grid in sheets if (at := headings.header_line(grid))]
     if not tables:
         raise Unreadable(no_header(sheets))
@@ -48,6 +48,10 @@ def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
             ) from None
     for result_set in result_sets:
         mark_names(result_set.observations)
+        for observation in result_set.observations:
+            is_ct = observation.unit == "Ct" or (reading.scale is Scale.CT and not observation.unit)
+            if is_ct and observation.value in plate.USUAL_CYCLES:
+                plate.not_detected(observation)
     return result_sets
 
 
@@ -189,9 +193,9 @@ def without_footer(lines: list[Line]) -> list[Line]:
 def is_control(line: Line, index: int) -> bool:
     at, row = line
     said = row[index].casefold()
-    if said not in YES and said not in NO:
+    if said not in headings.YES and said not in headings.NO:
         raise Unreadable(f"Line {at} has '{row[index][:40]}' under `control`. Write yes or no.")
-    return said in YES
+    return said in headings.YES
 
 
 def mark_names(observations: list[Observation]) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 from lisbridge.errors import Unreadable
 from lisbridge.formats import limits
 
-MAX_TAGS = 5_000_000
 MAX_PIECE = 4 * limits.MB
 STREAMED = re.compile(rb"</(?:\w+:)?(?:row|si)>")
 
@@ -51,7 +50,7 @@ def check_size(data: bytes) -> None:
     if "[Content_Types].xml" not in members:
         raise Unreadable("The archive is neither XLSX nor RDML. Unpack it, or save it as .xlsx.")
     parts = [part for name, part in members.items() if not re.search("media/|calcChain", name)]
-    limits.check(sum(part.count(b"<") for part in parts), MAX_TAGS, "XML tags")
+    limits.check(sum(part.count(b"<") for part in parts), limits.MAX_TAGS, "XML tags")
     for part in parts:
         ends = [0, *(match.end() for match in STREAMED.finditer(part)), len(part)]
         limits.check(max(b - a for a, b in pairwise(ends)), MAX_PIECE, "bytes in a row or part")
