@@ -72,6 +72,7 @@ class Assay(ABC):
     needs_order: ClassVar[bool] = False  # never run on a case that nobody ordered it for
     methods: ClassVar[tuple[str, ...]] = ()  # of `train`; the first is the default
     criteria: ClassVar[Criteria] = Criteria()  # what a validation must show
+    folds: ClassVar[int] = 10  # of cross-validation, unless the user says
     options_type: ClassVar[type[Options]] = Options
     training_type: ClassVar[type[Options]] = Options
 

@@ -43,7 +43,7 @@ class Performance(msgspec.Struct, frozen=True):
     balanced_accuracy: float
     no_call_rate: float
     accuracy_of_calls: float | None
-    auc: float | None  # for two classes
+    auc: float | None  # for two classes: the mean of the folds
 
 
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):

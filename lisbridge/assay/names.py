@@ -96,5 +96,6 @@ def mismatch(name: str, sent: str) -> str:
     """Why `sent`, one of its relatives, does not stand for `name`."""
     return (
         f"{sent} is {MEANINGS[key(sent)[:3]]}, and this model takes {name}. "
-        "If they are the same thing, map the codes"
+        "If they are the same thing, map the codes, "
+        "or set the plugin's option precursors=true"
     )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lisbridge.cli import plugins, read, service
+from lisbridge.cli import classify, plugins, read, service, train
 from lisbridge.errors import LisbridgeError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.add_typer(service.app)
 app.add_typer(read.app)
+app.add_typer(classify.app)
+app.add_typer(train.app)
 app.add_typer(plugins.app, name="plugins")
 
 

@@ -10,6 +10,7 @@ import msgspec
 from pydantic import Field
 
 from lisbridge.assay import Assay, Call, Case, Evidence, Fit, Input, Model, Options, Picture, names
+from lisbridge.assay.criteria import Criteria
 from lisbridge_metastasis.signature import Signature
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class Metastasis(Assay):
     )
     picture = Picture.SCORE
     labels = ("high_risk", "low_risk")
+    # A risk is no diagnosis: it must separate outcomes, not match each of them.
+    criteria = Criteria(min_accuracy=0, min_class_accuracy=0, min_events=20, min_ratio=1)
     methods = ("paper",)
     options_type = MetastasisOptions
     training_type = MetastasisTraining
@@ -99,4 +102,4 @@ class Metastasis(Assay):
     def calibrate(self, cohort: Cohort, training: Training) -> Fit:
         from lisbridge_metastasis.fitting import calibrate
 
-        return calibrate(self.signature, cohort, training)
+        return calibrate(self.signature, cohort, training, self.options.precursors)

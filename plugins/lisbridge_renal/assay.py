@@ -80,4 +80,4 @@ class RenalSubtype(Assay):
     def calibrate(self, cohort: Cohort, training: Training) -> Fit:
         from lisbridge_renal.transfer import transfer
 
-        return transfer(self.parameters, self.model.labels, cohort)
+        return transfer(self.parameters, cohort, self.options.precursors)

@@ -1,0 +1,81 @@
+"""Cross-validation: patients into folds, and each specimen's call by a model that never saw it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedGroupKFold
+
+from lisbridge.assay import Assay, Call
+from lisbridge.assay.model import Performance
+from lisbridge.assay.run import classify_sets
+from lisbridge.assay.training import Cohort
+from lisbridge.errors import LisbridgeError
+
+Rows = NDArray[np.intp]
+Fold = tuple[Rows, Rows]  # to fit on, and held out
+UNFITTED = "No call: no model could be fitted without this fold."
+
+
+def split(cohort: Cohort, folds: int, seed: int) -> list[Fold]:
+    """Stratified, with a patient in one fold. Fewer if a class has fewer patients; none for one."""
+    patients = (len(set(cohort.patients[cohort.labels == label])) for label in set(cohort.labels))
+    if (count := min(folds, *patients)) < 2:
+        return []
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    pairs = splitter.split(cohort.labels, cohort.labels, cohort.patients)
+    return [(fitted, held) for fitted, held in pairs if len(held)]
+
+
+def cross_validate(
+    fit: Callable[[Cohort], Assay],
+    cohort: Cohort,
+    folds: Sequence[Fold],
+    progress: Callable[[str], None] = lambda step: None,
+    jobs: int = -1,
+) -> list[Call]:
+    """A call for each row of the cohort, from the fold that held it out."""
+    answers = Parallel(jobs, return_as="generator")(
+        delayed(held_out)(fit, cohort.take(fitted), cohort.take(held)) for fitted, held in folds
+    )
+    calls = [Call(None, reason="No call: in no fold.")] * len(cohort)
+    for number, (answer, (_, held)) in enumerate(zip(answers, folds, strict=True), 1):
+        progress(f"Cross-validated fold {number} of {len(folds)}")
+        for row, call in zip(held, answer, strict=True):
+            calls[row] = call
+    return calls
+
+
+def held_out(fit: Callable[[Cohort], Assay], fitted: Cohort, held: Cohort) -> list[Call]:
+    try:
+        assay = fit(fitted)
+    except LisbridgeError as error:
+        return [Call(None, reason=f"{UNFITTED} {error}")] * len(held)
+    return classify_sets(assay, held.result_sets)
+
+
+def summarise(
+    calls: Sequence[Call], labels: NDArray[np.str_], positive: str | None, folds: Sequence[Fold]
+) -> Performance:
+    right = np.array([call.label for call in calls]) == labels
+    given = np.array([call.confident for call in calls])
+    scores = np.array([call.score for call in calls], dtype=float)
+    scored = np.isfinite(scores)
+    # Within each fold, because the scores of two models need not be on one scale.
+    ranked = [held[scored[held]] for _, held in folds if positive and len(set(labels)) == 2]
+    ranked = [rows for rows in ranked if len(set(labels[rows])) == 2]
+    areas = [roc_auc_score(labels[rows] == positive, scores[rows]) for rows in ranked]
+
+    def figure(value: float) -> float:
+        return round(float(value), 4)
+
+    return Performance(
+        len(folds),
+        accuracy=figure(right.mean()),
+        balanced_accuracy=figure(np.mean([right[labels == c].mean() for c in np.unique(labels)])),
+        no_call_rate=figure(1 - given.mean()),
+        accuracy_of_calls=figure(right[given].mean()) if given.any() else None,
+        auc=figure(np.average(areas, weights=list(map(len, ranked)))) if ranked else None,
+    )

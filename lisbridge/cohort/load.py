@@ -1,0 +1,135 @@
+"""From files to a cohort: specimens, what is known of each, and their measurements."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lisbridge import formats
+from lisbridge.assay.measure import listed
+from lisbridge.assay.training import Cohort
+from lisbridge.cohort import columns, measurements, sheets
+from lisbridge.errors import LisbridgeError, Unreadable
+from lisbridge.formats.limits import MAX_BYTES
+from lisbridge.formats.reading import Reading
+from lisbridge.records import ResultSet
+
+
+def load_cohort(
+    paths: Sequence[Path],
+    reading: Reading,
+    *,
+    label: str | None = None,
+    samples: Path | None = None,
+    where: Sequence[str] = (),
+    features: Sequence[str] = (),
+    patient: str | None = None,
+    outcomes: Sequence[str] = (),
+) -> Cohort:
+    """Reads files, or folders of them. With no `label`, every label is empty.
+
+    `outcomes` are further columns that the caller will read from `Cohort.sheet`, under the names
+    given. The cohort's `notes` say what was left out.
+    """
+    samples = samples or reading.samples
+    reading = reading.model_copy(update={"samples": samples})
+    files = list(files_in(paths, samples))
+    result_sets, notes = specimens(files, reading)
+    conditions = [sheets.Condition.parse(text) for text in where]
+    named = [*filter(None, [label, patient, *outcomes]), *(c.column for c in conditions)]
+    numeric, textual = columns.survey(result_sets)
+    folded = {name.strip().casefold() for name in named}
+    aside = [c for c in numeric if c.casefold() in folded or columns.bookkeeping(c)]
+    sheet = sheets.own(result_sets, [*textual, *aside])
+    if samples:
+        sheet = sheets.join(sheet, samples, contents(samples), reading, notes)
+    elif len(files) == 1 and not folded <= {heading.casefold() for heading in sheet.columns}:
+        # The reader takes some headings for itself, such as `status`.
+        sheet = sheets.complete(sheet, files[0], contents(files[0]), reading, folded)
+    for name in named:
+        sheet[name] = sheet[columns.find(name, [*sheet.columns, *numeric])]
+
+    keep = sheets.picked(sheet, conditions)
+    labels = sheets.labels(sheet[label]) if label else np.full(len(sheet), "")
+    if label and (unlabelled := keep & (labels == "")).any():
+        notes.append(f"{unlabelled.sum()} specimens have no {label}, and are left out.")
+        keep &= ~unlabelled
+    if not keep.any():
+        raise LisbridgeError(f"No specimen has a {label}.")
+    result_sets = [result_sets[row] for row in np.flatnonzero(keep)]
+    sheet, labels = sheet[keep], labels[keep]
+
+    chosen = columns.choose(features, numeric, aside)
+    if unused := [column for column in aside if column not in chosen and column != label]:
+        notes.append(f"Not features, unless --features names them: {listed(unused, most=20)}.")
+    values, units = measurements.table(result_sets, chosen)
+    if label and (copies := measurements.copies_of(labels, values)):
+        notes.append(f"Not features, as they are the label in numbers: {listed(copies)}.")
+        values = values.drop(columns=copies)
+    units = {feature: units[feature] for feature in values.columns}
+    scale, raw = measurements.scale(result_sets, units)
+    patients = sheets.patients(sheet, patient)
+    return Cohort(result_sets, values, sheet, labels, patients, units, scale, raw, (), tuple(notes))
+
+
+def pair(cohort: Cohort, paths: Sequence[Path], reading: Reading) -> Cohort:
+    """Adds the same specimens as another platform measured them. One it lacks has no values."""
+    others = {s.specimen: s for s in specimens(list(files_in(paths, None)), reading)[0]}
+    ids = [result_set.specimen for result_set in cohort.result_sets]
+    if others.keys().isdisjoint(ids):
+        raise LisbridgeError("The paired runs have no specimen id in common with the cohort.")
+    return replace(cohort, paired=[others.get(name, ResultSet(name, [])) for name in ids])
+
+
+def files_in(paths: Sequence[Path], sheet: Path | None) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        for file in sorted(path.iterdir()):
+            if file.is_file() and file.name[0] != "." and not (sheet and file.samefile(sheet)):
+                yield file
+
+
+def contents(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def specimens(files: Sequence[Path], reading: Reading) -> tuple[list[ResultSet], list[str]]:
+    """One result set for each patient specimen, and notes on the rest."""
+    found: dict[str, ResultSet] = {}
+    others = 0
+    for file in files:
+        try:
+            result_sets = formats.read(contents(file), file.name, reading)
+        except Unreadable as problem:
+            raise Unreadable(f"{file}: {problem}") from None
+        for result_set in result_sets:
+            if result_set.control or result_set.ignored:
+                others += 1
+            elif (first := found.setdefault(result_set.specimen, result_set)) is not result_set:
+                merge(first, result_set)
+    if not found:
+        raise LisbridgeError("The cohort holds no patient specimens.")
+    notes = [f"{others} controls or other non-patient results are left out."] if others else []
+    return list(found.values()), notes
+
+
+def merge(first: ResultSet, more: ResultSet) -> None:
+    """Two chips or two analysers can measure one specimen, but not the same things."""
+    codes = {o.code for o in first.observations if o.value is not None}
+    again = [o.code for o in more.observations if o.value is not None and o.code in codes]
+    if len({first.patient, more.patient} - {None}) > 1:
+        problem = "belongs to two patients"
+    elif not all(map(columns.bookkeeping, again)):
+        problem = "was measured twice"
+    elif (first.scale, first.raw) != (more.scale, more.raw):
+        problem = "comes on two scales"
+    else:
+        first.observations += more.observations
+        first.failures += more.failures
+        first.patient = first.patient or more.patient
+        return
+    raise LisbridgeError(f"Specimen {first.specimen} {problem}. Give each run an id of its own.")

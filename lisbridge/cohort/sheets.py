@@ -1,0 +1,119 @@
+"""What is known of each specimen besides its measurements: labels, outcomes and patients."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lisbridge.assay.measure import listed
+from lisbridge.cohort import columns
+from lisbridge.errors import LisbridgeError, Unreadable
+from lisbridge.formats import table
+from lisbridge.formats.dispatch import unpack
+from lisbridge.formats.reading import Reading
+from lisbridge.records import ResultSet
+
+UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?", "unknown", "[not available]"}
+
+
+def plain(text: str) -> str:
+    """One spelling for `Clear cell` and `clear_cell`, and for `1.0` and `1`."""
+    return re.sub(
+        r"(?<=\d)\.0+$", "", re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text.strip().casefold())
+    )
+
+
+def own(result_sets: Sequence[ResultSet], headings: Sequence[str]) -> pd.DataFrame:
+    """Those columns of the cohort's own files, as text."""
+    wanted, rows = set(headings), []
+    for result_set in result_sets:
+        row: dict[str, str] = {}
+        for o in result_set.observations:
+            if o.code in wanted and plain(row.setdefault(o.code, o.text)) != plain(o.text):
+                raise LisbridgeError(f"Specimen {result_set.specimen} has two values of {o.code}.")
+        if result_set.patient:
+            row["patient"] = result_set.patient.id
+        rows.append(row | {"specimen": result_set.specimen})
+    return pd.DataFrame(rows, index=[row["specimen"] for row in rows], dtype=object).fillna("")
+
+
+def read(path: Path, data: bytes, reading: Reading, ids: pd.Index) -> pd.DataFrame:
+    rows = table.sheet(*unpack(data, path.name), reading)
+    return pd.DataFrame([rows.get(name, {}) for name in ids], index=ids, dtype=object)
+
+
+def join(
+    sheet: pd.DataFrame, path: Path, data: bytes, reading: Reading, notes: list[str]
+) -> pd.DataFrame:
+    """Where both have a value, the sample sheet's stands."""
+    given = read(path, data, reading, sheet.index)
+    absent = given.isna().all(axis=1)
+    if absent.all():
+        raise LisbridgeError(
+            f"{path} has none of the cohort's specimens, such as {sheet.index[0]}."
+        )
+    if absent.any():
+        notes.append(f"{absent.sum()} of {len(sheet)} specimens are not in {path.name}.")
+    spelt = {heading.casefold(): heading for heading in sheet.columns}
+    given = given.rename(columns=lambda heading: spelt.get(heading.casefold(), heading))
+    given = given.loc[:, ~given.columns.duplicated()]
+    return given.mask(given == "").combine_first(sheet).loc[sheet.index].fillna("")
+
+
+def complete(
+    sheet: pd.DataFrame, path: Path, data: bytes, reading: Reading, wanted: Collection[str]
+) -> pd.DataFrame:
+    """Adds the wanted columns, if the cohort's file can be read as its own sample sheet."""
+    try:
+        whole = read(path, data, reading, sheet.index)
+    except Unreadable:
+        return sheet
+    lacking = [h for h in whole.columns if h.casefold() in wanted and h not in sheet.columns]
+    return sheet.join(whole[lacking].fillna(""))
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    values: tuple[str, ...]
+    negated: bool
+
+    @staticmethod
+    def parse(text: str) -> "Condition":
+        if not (found := re.fullmatch(r"([^!=<>]+)(!=|==?)(.*)", text)):
+            raise LisbridgeError(f"--where '{text}': write COLUMN=A,B or COLUMN!=A,B.")
+        return Condition(found[1].strip(), tuple(found[3].split(",")), found[2] == "!=")
+
+
+def picked(sheet: pd.DataFrame, conditions: Sequence[Condition]) -> NDArray[np.bool_]:
+    keep = np.ones(len(sheet), dtype=bool)
+    for condition in conditions:
+        cells = sheet[condition.column].map(plain)
+        for value in condition.values:
+            if value and not (cells == plain(value)).any():
+                has = listed(sorted(set(sheet[condition.column]) - {""}))
+                raise LisbridgeError(f"--where: no {condition.column} is '{value}'. It has: {has}.")
+        keep &= cells.isin(map(plain, condition.values)).to_numpy() != condition.negated
+    if not keep.any():
+        raise LisbridgeError("No specimen meets every --where.")
+    return keep
+
+
+def labels(cells: pd.Series) -> NDArray[np.str_]:
+    """Each in its commonest spelling, and empty where it is not known."""
+    spellings = dict.fromkeys(map(plain, UNKNOWN), "")
+    for text in cells.value_counts().index:
+        spellings.setdefault(plain(text), text.strip())
+    return np.array([spellings[plain(text)] for text in cells], dtype=str)
+
+
+def patients(sheet: pd.DataFrame, column: str | None) -> NDArray[np.str_]:
+    headings = [column] if column else sorted(filter(columns.PATIENT.fullmatch, sheet.columns))
+    headings.sort(key=lambda heading: not heading.casefold().startswith("patient"))
+    rows = sheet[[*headings, "specimen"]].itertuples(index=False)
+    known = (next((c for c in row if c.casefold() not in UNKNOWN), row[-1]) for row in rows)
+    return np.array(list(known), dtype=str)
