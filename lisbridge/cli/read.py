@@ -36,16 +36,22 @@ DatesOption = Annotated[
 
 def reading_of(raw: bool = False, **options: Any) -> "Reading":
     """The options, named as the fields of `Reading`. None leaves the default."""
+    import yaml
     from pydantic import ValidationError
 
     from lisbridge.formats.reading import Reading
 
     given = {name: value for name, value in options.items() if value is not None}
     try:
+        if str(given.get("profile")).endswith((".yaml", ".yml")):
+            given["profile"] = yaml.safe_load(Path(given["profile"]).read_bytes())
         return Reading.model_validate({"normalised": not raw} | given)
+    except yaml.YAMLError as error:
+        raise LisbridgeError(f"--profile: this is not YAML: {error}") from None
     except ValidationError as error:
         problem = error.errors()[0]
-        raise LisbridgeError(f"--{problem['loc'][0]}: {problem['msg']}") from None
+        key, why = " ".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        raise LisbridgeError(f"--{key}: {why}") from None
 
 
 def contents(path: Path) -> bytes:
@@ -89,12 +95,35 @@ def read(
     if as_json:
         show((row for result_set in result_sets for row in rows(result_set)), as_json)
         return
+    if file.is_file():
+        print(*map(cell, origin(file, reading_of(**options), result_sets)), sep="\n")
     for result_set in result_sets:
         print(f"\n{cell(title(result_set))}")
         for remark in remarks(result_set):
             print(cell(remark))
-        columns = ("code", "value", "text", "unit", "status", "state", "place", "note")
-        show(rows(result_set), False, *columns, empty="No observations.")
+        columns = ("code", "sent_code", "value", "text", "unit", "status", "state", "place", "note")
+        listed = list(rows(result_set))
+        used = [key for key in columns if any(row[key] not in ("", None) for row in listed)]
+        show(listed, False, *used, empty="No observations.")
+
+
+def origin(file: Path, reading: "Reading", result_sets: list["ResultSet"]) -> Iterator[str]:
+    from lisbridge.assay.measure import listed
+    from lisbridge.formats import dispatch, profiles
+
+    data, name = dispatch.unpack(contents(file), file.name)
+    kind = dispatch.pick(data, name).name
+    yield f"Format: {kind}"
+    profile = profiles.detect(data, reading) if kind in ("hl7", "astm") else None
+    if profile is None:
+        yield "Profile: none, so codes are as sent"
+        return
+    yield f"Profile: {profile.name}" + ("" if profile.tested else " (not tested on a real capture)")
+    codes = {o.sent_code or o.code: o for each in result_sets for o in each.observations}
+    mapped = [f"{sent} as {o.code}" for sent, o in codes.items() if o.sent_code]
+    yield f"Mapped: {listed(mapped, most=100) or 'none'}"
+    as_sent = [sent for sent, o in codes.items() if not o.sent_code]
+    yield f"Not mapped, so used as sent: {listed(as_sent, most=100) or 'none'}"
 
 
 def rows(result_set: "ResultSet") -> Iterator[dict[str, Any]]:

@@ -6,11 +6,19 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from lisbridge.errors import Unreadable
-from lisbridge.formats import agilent, hl7, limits, rcc, rdml, samples, table
+from lisbridge.formats import agilent, astm, fhir, hl7, limits, rcc, rdml, samples, table
 from lisbridge.formats.reading import Format, Reading
 from lisbridge.records import Observation, ResultSet, Scale
 
-BUILTIN: tuple[Format, ...] = (hl7.FORMAT, rcc.FORMAT, agilent.FORMAT, rdml.FORMAT, table.FORMAT)
+BUILTIN: tuple[Format, ...] = (
+    hl7.FORMAT,
+    astm.FORMAT,
+    fhir.FORMAT,
+    rcc.FORMAT,
+    agilent.FORMAT,
+    rdml.FORMAT,
+    table.FORMAT,
+)
 
 
 def read(

@@ -2,7 +2,7 @@
 
 import re
 
-from lisbridge.formats.grid import Grid, Row, column, trimmed
+from lisbridge.formats.grid import Grid, Row, column, trimmed, word
 
 SAMPLE = "sampleid sample sampleno samplenumber samplename"
 SPECIMEN = (
@@ -47,11 +47,17 @@ AN_ANALYTE = re.compile(r"(?i)(?:[a-z]{3}-)?(?:mir|let)-\d.*|.+_at|ENS[GT]\d+.*|
 def header_line(grid: Grid) -> int | None:
     """The widest of the top rows that names specimens or analytes. Titles are narrower."""
     top = list(grid.top(100))
-    named = [(at, row) for at, row in top if column(row, f"{ANY_ID} {CODE}") is not None]
+    named = [(at, row) for at, row in top if names_things(row)]
     unnamed = [(at, row) for at, row in top if not row[0] and all(trimmed(row)[1:])]  # as R writes
     candidates = [(at, row) for at, row in named or unnamed[:1] if len(trimmed(row)) > 1]
     best = max(candidates, key=lambda line: sum(map(bool, line[1])), default=None)
     return best[0] if best else None
+
+
+def names_things(row: Row) -> bool:
+    """A matrix starts with its annotation, so `Target` amid a row of data makes no header."""
+    first = next(filter(None, row))
+    return column(row, ANY_ID) is not None or word(first) in ANNOTATION.split()
 
 
 def code_and_unit(heading: str) -> tuple[str, str]:

@@ -13,7 +13,11 @@ MAX_CELLS = 5_000_000
 MAX_ROWS = 1_000_000
 MAX_TAGS = 5_000_000
 MAX_MEMBERS = 2_000
-GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+GZIP = b"\x1f\x8b"
+ZIP = (b"PK\x03\x04", b"PK\x07\x08", b"PK00PK\x03\x04")  # Bio-Rad starts with a split marker
+OTHER_ARCHIVE = (
+    "The archive is neither XLSX nor RDML. Export the results as one of those, or as text."
+)
 DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError)
 
 

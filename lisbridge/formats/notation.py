@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 from lisbridge.errors import Unreadable
 from lisbridge.formats.grid import Line
@@ -103,8 +103,8 @@ def moment(text: str, at: int, order: str, reading: Reading) -> datetime:
         written = f"{text[:8]}T{text[8:]}"
     with suppress(ValueError):
         time = datetime.fromisoformat(written)
-        return time if time.tzinfo else time.replace(tzinfo=reading.timezone)
+        return time if time.tzinfo else time.replace(tzinfo=reading.timezone or UTC)
     for layout in (day + time for day in DAYS for time in TIMES):
         with suppress(ValueError):
-            return datetime.strptime(written, layout).replace(tzinfo=reading.timezone)
+            return datetime.strptime(written, layout).replace(tzinfo=reading.timezone or UTC)
     raise Unreadable(f"'{text[:40]}' on line {at} is not a date. Write it as 2025-01-31 14:30.")

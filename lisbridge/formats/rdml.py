@@ -33,7 +33,7 @@ def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
         members = limits.unzip(data)
         data = members.get("rdml_data.xml") or next(filter(is_rdml, members.values()), b"")
         if not data:
-            raise Unreadable("The archive is neither XLSX nor RDML. Unpack it first.")
+            raise Unreadable(limits.OTHER_ARCHIVE)
     limits.check(data.count(b"<") + data.count(b"="), limits.MAX_TAGS, "XML tags")
     try:
         root, cycles = parse(data)

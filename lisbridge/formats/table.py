@@ -33,6 +33,13 @@ ABOUT_THE_ROW = ("patient", "order", "order_code", "collected", "control", "stat
 
 def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
     sheets = grids(data, reading)
+    first = next((row[0] for grid in sheets for _, row in grid.top(1)), "")
+    if word(first) == "chiprunfilename":
+        raise Unreadable("Fluidigm BioMark exports are not read. Export RDML or a long table.")
+    if word(first) == "filename" and any(c.upper().endswith(".RCC") for c in sheets[0].rows[0]):
+        raise Unreadable(
+            "This is NanoString's summary of RCC files. Send the RCC files themselves."
+        )
     if (wells := qpcr.read(sheets)) is not None:
         return wells
     tables = [(grid, at) for grid in sheets if (at := headings.header_line(grid))]
@@ -60,7 +67,7 @@ def no_header(sheets: Sequence[Grid]) -> str:
         return "The file is empty."
     return (
         "This is no known message or instrument file, and no row reads as a table's header. "
-        "A table needs a `specimen` column, or a `probe` or `gene` column beside its specimens."
+        "A table needs a `specimen` heading, and a matrix starts with `probe` or `gene`."
     )
 
 

@@ -48,7 +48,7 @@ def check_size(data: bytes) -> None:
     """openpyxl streams rows and strings, and holds each of them, and any other part, whole."""
     members = limits.unzip(data)
     if "[Content_Types].xml" not in members:
-        raise Unreadable("The archive is neither XLSX nor RDML. Unpack it, or save it as .xlsx.")
+        raise Unreadable(limits.OTHER_ARCHIVE)
     parts = [part for name, part in members.items() if not re.search("media/|calcChain", name)]
     limits.check(sum(part.count(b"<") for part in parts), limits.MAX_TAGS, "XML tags")
     for part in parts:
