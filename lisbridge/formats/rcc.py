@@ -101,15 +101,23 @@ def control_figures(observations: list[Observation]) -> dict[str, float]:
             "The RCC file lacks the POS_A to POS_E and NEG controls of an expression panel. "
             "SNV panels are not read."
         )
-    ladder = [math.log2(max(count[code], 1)) for code in LADDER]
-    amounts = list(map(math.log2, LADDER.values()))
-    rises = statistics.correlation(amounts, ladder) if len(set(ladder)) > 1 else 0.0
-    return {
-        "positive_linearity": max(rises, 0.0) ** 2,
+    figures = {
+        "positive_linearity": linearity(count, LADDER),
         "pos_e": count["POS_E"],
         "negative_mean": statistics.fmean(negatives),
         "negative_sd": statistics.stdev(negatives),
     }
+    if "POS_F" in count:  # below the limit of detection, so it is reported and not judged
+        figures["positive_linearity_with_f"] = linearity(count, LADDER | {"POS_F": 0.125})
+    return figures
+
+
+def linearity(count: dict[str, float], ladder: dict[str, float]) -> float:
+    """R² of log counts on log amounts, and zero unless the counts rise."""
+    logs = [math.log2(max(count[code], 1)) for code in ladder]
+    if len(set(logs)) == 1:
+        return 0.0
+    return max(statistics.correlation(list(map(math.log2, ladder.values())), logs), 0.0) ** 2
 
 
 def failures(figures: dict[str, float], sprint: bool) -> Iterator[str]:
@@ -118,8 +126,8 @@ def failures(figures: dict[str, float], sprint: bool) -> Iterator[str]:
     most = MAX_DENSITY_SPRINT if sprint else MAX_DENSITY
     if not MIN_DENSITY <= (density := figures["binding_density"]) <= most:
         yield f"binding density is {density:g}, outside {MIN_DENSITY} to {most}"
-    if (linearity := figures["positive_linearity"]) < MIN_LINEARITY:
-        yield f"the positive controls' R² is {linearity:.3f}, under {MIN_LINEARITY}"
+    if (fit := figures["positive_linearity"]) < MIN_LINEARITY:
+        yield f"the positive controls' R² is {fit:.3f}, under {MIN_LINEARITY}"
     limit = figures["negative_mean"] + MIN_DETECTION_SD * figures["negative_sd"]
     if figures["pos_e"] < limit:
         yield f"POS_E is {figures['pos_e']:g}, under the limit of detection of {limit:.1f}"

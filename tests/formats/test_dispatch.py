@@ -1,0 +1,97 @@
+import gzip
+import io
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lisbridge import formats
+from lisbridge.assay.registry import Registry
+from lisbridge.errors import Unreadable
+from lisbridge.formats import limits
+from lisbridge.formats.reading import Format, Reading
+from lisbridge.records import Patient, ResultSet, Scale
+from tests.formats.test_agilent import MRNA
+from tests.formats.test_qpcr import PLATE, RDML
+from tests.formats.test_rcc import LANE
+from tests.formats.test_table import workbook
+
+TABLE = b"specimen,patient,collected,101,K (mEq/L)\nS,P,2025-01-31,5.5,4\n"
+
+
+def zipped(**members):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+def test_the_sources_settings_apply():
+    reading = Reading(
+        codes={101: "Urea"}, units={"urea": "mmol/L", "K": "g"}, authority="H", scale="counts"
+    )
+    [one] = formats.read(gzip.compress(TABLE), "t.csv.gz", reading)
+    assert (one.patient, one.scale, one.raw) == (Patient("P", "H"), Scale.COUNTS, True)
+    found = [(o.code, o.sent_code, o.unit) for o in one.observations]
+    assert found == [("Urea", "101", "mmol/L"), ("K", "", "mEq/L")]
+
+
+def test_a_sheet_that_gives_one_sample_two_specimens_is_refused(tmp_path):
+    (sheet := tmp_path / "sheet.csv").write_text("sample,specimen\nS,A\nS,B\n")
+    with pytest.raises(Unreadable, match="two specimens"):
+        formats.read(TABLE, "t.csv", Reading(samples=sheet))
+
+
+def test_a_plugins_format_comes_before_tables():
+    own = Format("own", lambda data, name: True, lambda *_: [ResultSet("X", [])])
+    known = [*Registry.with_builtins().all("formats").values(), own]
+    [one] = formats.read(TABLE, "t.csv", Reading(normalised=False), known)
+    assert (one.specimen, one.raw) == ("X", True)
+
+
+def test_importing_is_light():
+    code = "import sys, lisbridge.formats; print({'numpy', 'pandas', 'openpyxl'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: b"x" * (limits.MAX_BYTES + 1), "bytes"),
+        (lambda: gzip.compress(bytes(limits.MB)) * 500, "bytes unpacked"),
+        (lambda: gzip.compress(TABLE)[:-9], "incomplete"),
+        (lambda: zipped(a=bytes(limits.MAX_BYTES + 1)), "bytes unpacked"),
+        (lambda: zipped(a="notes"), "neither XLSX nor RDML"),
+        (lambda: zipped(**{"[Content_Types].xml": "<c/>" * 2_000_000}), "row or part"),
+        (lambda: b"specimen,A\n" + b"," * limits.MAX_CELLS, "cells"),
+        (lambda: b"specimen" + b",A" * 9000 + b"\nS,1" * 9000 + b"\n", "cells"),
+        (lambda: b"\n" * (limits.MAX_ROWS + 1), "lines"),
+        (lambda: b'<!DOCTYPE r [<!ENTITY a "aa">]><rdml>&a;</rdml>', "entities"),
+        (lambda: b"<rdml>" + b"<a>" * 1000, "levels"),
+    ],
+)
+def test_limits(make, cause, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 10 * limits.MB)
+    with pytest.raises(Unreadable, match=cause):
+        formats.read(make(), "file", Reading())
+
+
+FILES = [TABLE, workbook(["specimen", "A"], ["S", 1]), zipped(a=RDML)]
+FILES += [text.encode() for text in (PLATE, RDML, LANE, MRNA)]
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(FILES), st.randoms(use_true_random=False), st.binary(max_size=3))
+def test_a_damaged_file_is_read_or_refused(data, random, noise):
+    at = random.randrange(len(data))
+    damaged = data[:at] + noise + data[at + random.choice([0, len(noise), 9, 10**6]) :]
+    try:
+        result_sets = formats.read(damaged, "file", Reading())
+    except Unreadable as problem:
+        assert str(problem)
+    else:
+        assert all(each.specimen for each in result_sets)

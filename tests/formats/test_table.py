@@ -1,0 +1,192 @@
+"""Every table here is made up, except the public cohorts."""
+
+import csv
+import io
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openpyxl import Workbook
+
+from lisbridge import formats
+from lisbridge.errors import Unreadable
+from lisbridge.formats import grid, table
+from lisbridge.formats.reading import Reading
+from lisbridge.records import Order, State, Status
+from tests.support import SHARED, needs_shared
+
+CLEAN = {"00123": {"Urea": 5.72, "ALT (GPT)": 1031.0}, "1E5": {"Urea": 0.0}}
+
+
+def read(content, **settings):
+    data = content.encode() if isinstance(content, str) else content
+    return formats.read(data, "table.csv", Reading(**settings))
+
+
+def values(content, **settings):
+    sets = read(content, **settings)
+    return {each.specimen: {o.code: o.value for o in each.observations} for each in sets}
+
+
+def workbook(*rows, styles=()):
+    book, out = Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    for place, style in styles:
+        book.active[place].number_format = style
+    book.save(out)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "specimen,Urea,ALT (GPT)\n00123,5.72,1031\n1E5,0,\n",
+        "\ufeffSample ID\tUrea (mmol/L)\tALT (GPT)\r00123\t5.72\t1031\r1E5\t0\r",
+        "sep=;\r\nSAMPLE;Urea;ALT (GPT)\r\n00123;5,72;1.031\r\n1E5;0;\r\n",
+        'Export, all specimens\nRun,7\n\nspecimen,Urea,ALT (GPT),\n,,,\n00123, 5.72,"1,031",\n'
+        "1E5,0,,\nTotal,5.72,1031,\nEnd of report\n",
+        "Specimen,Test,Result\n00123,Urea,5.72\n1E5,Urea,0\n00123,ALT (GPT),1031",
+        "probe,symbol,entrez,00123,1E5\nUrea,x,1,5.72,0\nALT (GPT),y,2,1031,\n",
+        '"",Urea,ALT (GPT)\n00123,5.72,1031\n1E5,0,\n',
+    ],
+)
+def test_tables_as_people_save_them_read_alike(content):
+    assert values(content) == CLEAN
+
+
+def test_a_workbook_keeps_shown_zeros_and_numbers_typed_as_text():
+    rows = ["A title"], [], ["specimen", "Urea", "ALT (GPT)"], [123, "5,72\t", 1031.0], ["1E5", 0]
+    assert values(workbook(*rows, styles=[("A4", "00000")])) == CLEAN
+
+
+def test_a_workbooks_own_numbers_are_never_thousands():
+    assert values(workbook(["specimen", "A", "B"], ["S", 1.234, "5,72"]))["S"]["A"] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("specimen,A\n", "no results"),
+        ("a,b\n1,2\n", "`specimen`"),
+        ("code,value\nA,2\n", "`specimen`"),
+        ("specimen,A\nS,5,72\n", "Line 2 has more cells"),
+        ("specimen,A,B\nS,1,2\nT,1", "Line 3 stops short"),
+        ("specimen,A\n\n,1\n", "Line 3 has no specimen id"),
+        ('specimen,A\nS,"1\nT,2\n', "Line 2 has a stray quote"),
+        ('specimen,A\nS,"1,234"\n', "'1,234' on line 2 is ambiguous"),
+        ("specimen;A\nS;1.234\n", "'1.234' on line 2 is ambiguous"),
+        ("specimen;A\nS;1.5\nT;1,5\n", "mixes decimal points"),
+        ("specimen,collected,A\nS,01/02/2025,1\n", "'01/02/2025' on line 2 is ambiguous"),
+        ("specimen,collected,A\nS,soon,1\n", "not a date"),
+        ("specimen,control,A\nS,perhaps,1\n", "yes or no"),
+        ("specimen,A\nS,1\n".encode("utf-16"), "--encoding"),
+        ("specimen,A\nS,1\n".encode("utf-16-le"), "--encoding"),
+        ("specimen,A (µg/L)\nS,1\n".encode("latin-1"), "--encoding"),
+    ],
+)
+def test_a_refusal_names_its_cause(content, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read(content)
+
+
+def test_settings_settle_what_a_file_leaves_open():
+    assert values("specimen;A\nS;1,234\n", decimal=",") == {"S": {"A": 1.234}}
+    assert values("specimen;A\nS;1,234\n", decimal=".") == {"S": {"A": 1234}}
+    assert values("specimen,A\nS,1\n".encode("utf-16"), encoding="utf-16") == {"S": {"A": 1}}
+    [one] = read("specimen,collected,A\nS,01/02/2025,1\n", dates="month-first")
+    assert one.collected.date() == date(2025, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "day", ["2025-03-14", "14.03.2025 08:00", "3/14/25 8:00 AM", "14-Mar-2025", "202503140800"]
+)
+def test_dates(day):
+    assert read(f"specimen,collected,A\nS,{day},1\n")[0].collected.date() == date(2025, 3, 14)
+
+
+def test_states_and_statuses():
+    [one] = read(
+        "specimen,code,value,unit,status\nS,A,<15,U/L,Final\nS,B,***.**,,C\nS,C,,,P\n"
+        "S,D,Undetermined,,W\nS,E,clear_cell,,?\nS,F,0,,\nS,1-Mar,7,,F\n"
+    )
+    assert [(o.state, o.status) for o in one.observations] == [
+        (State.CENSORED, Status.FINAL),
+        (State.MISSING, Status.CORRECTED),
+        (State.MISSING, Status.PRELIMINARY),
+        (State.NOT_DETECTED, Status.WITHDRAWN),
+        (State.TEXT, Status.UNKNOWN),
+        (State.EXACT, Status.UNKNOWN),
+        (State.MISSING, Status.FINAL),
+    ]
+    assert (one.observations[0].bound, one.observations[0].unit) == (15, "U/L")
+    assert "into a date" in one.observations[-1].note
+
+
+def test_rows_of_one_specimen_are_replicates_but_two_patients_stay_apart():
+    first, second, control = read(
+        "specimen,MRN,order,control,A (%)\nS,P1,O1,,1\nS,P2,O2,no,2\nS,P1,O1,,3\nQ,,,yes,4\n"
+    )
+    found = [(o.value, o.unit, o.place) for o in first.observations]
+    assert found == [(1, "%", "replicate 1"), (3, "%", "replicate 2")]
+    assert (first.patient.id, second.patient.id) == ("P1", "P2")
+    assert first.orders == (Order(placer="O1"),)
+    assert (first.control, control.control) == (False, True)
+
+
+def test_an_id_reused_a_year_later_is_not_merged():
+    assert len(read("specimen,collected,A\nS,2024-01-01,1\nS,2025-01-01,1\n")) == 2
+
+
+def test_a_matrix_from_r_is_known_by_its_analytes():
+    assert values('"",S,T\nhsa-miR-21,1,2\n') == {"S": {"hsa-miR-21": 1}, "T": {"hsa-miR-21": 2}}
+
+
+def test_the_last_cycle_is_a_non_detect_only_as_a_ct():
+    assert values("specimen,A\nS,40.0\n", scale="ct") == {"S": {"A": None}}
+    assert values("specimen,A\nS,40.0\n", scale="linear") == {"S": {"A": 40}}
+
+
+def test_sheet_and_rows():
+    data = b"Labels\nsample;label\n007;tumor\n"
+    assert table.sheet(data, "s.csv", Reading()) == {"007": {"label": "tumor"}}
+    assert grid.rows(data, "s.csv", Reading())[2] == ["007", "tumor"]
+    with pytest.raises(Unreadable, match="line 4 repeats"):
+        table.sheet(data + b"007;normal\n", "s.csv", Reading())
+
+
+@given(
+    st.dictionaries(
+        st.text("0123456789E-", min_size=1, max_size=6),
+        st.tuples(*[st.integers(-(10**8), 10**8).map(lambda n: n / 100)] * 2),
+        min_size=1,
+    ),
+    st.sampled_from(",;\t"),
+    st.sampled_from(".,"),
+    st.sampled_from(["\n", "\r", "\r\n"]),
+)
+def test_any_separator_and_decimal_mark_give_the_same_values(rows, separator, mark, end):
+    out = io.StringIO()
+    writer = csv.writer(out, delimiter=separator, lineterminator=end)
+    writer.writerow(["specimen", "A", "B"])
+    writer.writerows([name, *(str(v).replace(".", mark) for v in rows[name])] for name in rows)
+    assert values(out.getvalue()) == {name: {"A": a, "B": b} for name, (a, b) in rows.items()}
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("file", "count", "specimen", "code", "value"),
+    [
+        ("blood-urine/soochow.xlsx", 349, "1", "AFP", 3.58),
+        ("blood-urine/mackay_kidney_vs_bladder.csv", 791, "M0001", "ALT (GPT)", 22),
+        ("glioma/au_log2norm_75runs.csv.gz", 75, "R01", "AAAS", 9.935132),
+        ("glioma/tcga_expr176.csv.gz", 478, "TCGA-06-0132-01", "IGFBP2", 10.7211),
+        ("kidney-mirna/gse71302_agilent_log2.csv", 10, "GSM1831923", "dmr_316", 2.117985),
+        ("kidney-mrna/gse781_mas5.csv.gz", 17, "C001", "GPL96:1007_s_at", 2748.4),
+    ],
+)
+def test_public_cohorts(file, count, specimen, code, value):
+    found = values((SHARED / "data" / file).read_bytes())
+    assert (len(found), found[specimen][code]) == (count, value)
