@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lisbridge.cli import classify, plugins, read, service, train
+from lisbridge.cli import classify, explore, plugins, read, service, train, validate
 from lisbridge.errors import LisbridgeError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app.add_typer(service.app)
 app.add_typer(read.app)
 app.add_typer(classify.app)
 app.add_typer(train.app)
+app.add_typer(validate.app)
+app.add_typer(explore.app)
 app.add_typer(plugins.app, name="plugins")
 
 

@@ -1,0 +1,78 @@
+"""`explore`: markers, clusters and reference genes of a cohort."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from lisbridge.cli import read, train
+from lisbridge.cli.common import Json, cell, show
+from lisbridge.cli.validate import Report, check_report
+
+app = typer.Typer()
+
+
+@app.command()
+def explore(
+    context: typer.Context,
+    files: train.Files,
+    label: train.Label,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the tables and the report.", file_okay=False)
+    ] = None,
+    report: Report = None,
+    control: Annotated[str | None, typer.Option(help="The class to set others against.")] = None,
+    floor: Annotated[
+        float | None, typer.Option(help="The median that a feature must reach in either group.")
+    ] = None,
+    test: Annotated[Literal["t", "mann-whitney"], typer.Option(case_sensitive=False)] = "t",
+    fdr: Annotated[float, typer.Option(min=0, max=1, help="The false discovery rate.")] = 0.05,
+    fold: Annotated[float, typer.Option(min=1, help="The least fold change.")] = 2,
+    panel: Annotated[int, typer.Option(min=1, max=500, help="Features in the panel.")] = 10,
+    gene_sets: Annotated[
+        list[Path] | None, typer.Option("--gene-sets", "--gmt", help="A GMT file.")
+    ] = None,
+    symbols: Annotated[Path | None, typer.Option(help="A table of probes and their genes.")] = None,
+    samples: read.SamplesOption = None,
+    where: train.Where = None,
+    features: train.Features = None,
+    patient: train.PatientOption = None,
+    scale: read.ScaleOption = None,
+    raw: read.RawOption = False,
+    profile: read.ProfileOption = None,
+    encoding: read.EncodingOption = "utf-8",
+    decimal: read.DecimalOption = None,
+    dates: read.DatesOption = None,
+    as_json: Json = False,
+) -> None:
+    """Find markers, ratios, clusters and reference genes in a labelled cohort."""
+    from lisbridge.cohort import enrichment, explore, explore_report, page
+    from lisbridge.formats import export
+
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    check_report(context.params["report"])
+    question = explore.Question(
+        control=control,
+        floor=floor,
+        by_rank=test != "t",
+        fdr=fdr,
+        fold=fold,
+        panel=panel,
+        gene_sets=enrichment.read_gene_sets(gene_sets or ()),
+        symbols=enrichment.read_symbols(symbols) if symbols else None,
+    )
+    found = explore.explore(train.cohort_of(context.params), question)
+    shown = explore_report.report(found, ", ".join(file.name for file in files))
+    for name, table in found.tables().items() if out or as_json else ():
+        rows = table.astype(object).where(table.notna(), None).to_dict("records")
+        if out:
+            with (out / f"{name}.csv").open("wb") as file:
+                export.write(rows, list(table.columns), "csv", file)
+        if as_json:
+            show(({"table": name} | row for row in rows), as_json)
+    if report := report or (out and out / "report.html"):
+        report.write_bytes(page.html(shown).encode())
+    if not as_json:
+        print(page.text(shown), end="\n\n")
+        print(cell(f"Wrote {out or report}." if report else "Pass --out FOLDER for all of it."))

@@ -1,0 +1,102 @@
+"""Figures with their 95 % intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+from scipy import stats
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Labels = NDArray[np.str_]
+Z = 1.959963984540054
+
+
+class Estimate(Struct, frozen=True):
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
+class Share(Struct, frozen=True):
+    """So many of so many, with Clopper and Pearson's exact interval. NaN if there are none."""
+
+    count: int
+    of: int
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if not self.of:
+            return "no cases"
+        return f"{100 * self.value:.1f} % ({100 * self.low:.1f} to {100 * self.high:.1f})"
+
+    @property
+    def fraction(self) -> str:
+        return f"{self.count} of {self.of}"
+
+
+def share(hits: Flags) -> Share:
+    count, of = int(hits.sum()), len(hits)
+    if not of:
+        return Share(0, 0, math.nan, math.nan, math.nan)
+    low, high = stats.binomtest(count, of).proportion_ci(method="exact")
+    return Share(count, of, count / of, float(low), float(high))
+
+
+def cross(rows: Labels, columns: Labels, down: list[str], across: list[str]) -> list[list[int]]:
+    table = stats.contingency.crosstab(rows, columns, levels=(down, across)).count
+    counts: list[list[int]] = table.tolist()
+    return counts
+
+
+def odds_ratio(called: Flags, actual: Flags) -> Estimate | None:
+    """With Woolf's interval. If a cell is empty, a half is added to each."""
+    table = np.bincount(2 * called + actual, minlength=4).reshape(2, 2)
+    if not (table.sum(0).all() and table.sum(1).all()):
+        return None
+    cells = table.ravel() + (0 if table.all() else 0.5)
+    ratio = float(cells[0] * cells[3] / (cells[1] * cells[2]))
+    reach = math.exp(Z * math.sqrt((1 / cells).sum()))
+    return Estimate(ratio, ratio / reach, ratio * reach)
+
+
+def mcc(table: NDArray[Any]) -> Estimate | None:
+    """Matthews' correlation of a square table. It has no exact interval, so this is bootstrapped."""
+    total = int(table.sum())
+    if not total:
+        return None
+    draws = np.random.default_rng(0).multinomial(total, table.ravel() / total, 2000)
+    tables = np.concatenate([table[None], draws.reshape(-1, *table.shape)]).astype(float)
+    actual, called = tables.sum(2), tables.sum(1)
+    above = total * np.einsum("tii->t", tables) - (actual * called).sum(1)
+    below = np.sqrt((total**2 - (actual**2).sum(1)) * (total**2 - (called**2).sum(1)))
+    if not below[0]:
+        return None
+    values = above[below > 0] / below[below > 0]
+    return Estimate(float(values[0]), *map(float, np.percentile(values, [2.5, 97.5])))
+
+
+def auc(scores: Floats, actual: Flags) -> Estimate | None:
+    """The area under the ROC curve, with DeLong's interval."""
+    cases, others = int(actual.sum()), int((~actual).sum())
+    if min(cases, others) < 2:
+        return None
+    ranks = stats.rankdata(scores)
+    beaten = (ranks[actual] - stats.rankdata(scores[actual])) / others
+    beating = (ranks[~actual] - stats.rankdata(scores[~actual])) / cases
+    area = float(beaten.mean())
+    reach = Z * math.sqrt(beaten.var(ddof=1) / cases + beating.var(ddof=1) / others)
+    return Estimate(area, max(0.0, area - reach), min(1.0, area + reach))
+
+
+def p_text(p: float | None) -> str:
+    if p is None:
+        return "-"
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,96 @@
+"""Which class each specimen really has, and which specimens are independent cases."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lisbridge.assay import Model
+from lisbridge.cohort.estimates import Flags, Labels
+from lisbridge.errors import LisbridgeError, suggest
+
+
+def key(label: str) -> str:
+    """`Clear cell` is `clear_cell`, but `ER-` is not `ER+`."""
+    return re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", label.strip().casefold())
+
+
+def sides(model: Model, positive: Sequence[str] = ()) -> tuple[str, str] | None:
+    """A two-class model's positive class and its other one, if it or the user says which."""
+    named = [label for label in model.labels if key(label) in map(key, positive)]
+    first = model.positive or next(iter(named), None)
+    if first is None or len(model.labels) != 2:
+        return None
+    return first, next(label for label in model.labels if label != first)
+
+
+def translate(
+    labels: Labels,
+    model: Model,
+    pairs: Sequence[str],
+    positive: Sequence[str] = (),
+    negative: Sequence[str] = (),
+) -> Labels:
+    """The cohort's labels as the model's classes. An empty one is a case with no reference."""
+    if odd := [pair for pair in pairs if "=" not in pair]:
+        raise LisbridgeError(f"--map {odd[0]}: write it as LABEL=CLASS.")
+    renamed = dict(pair.rpartition("=")[::2] for pair in pairs)
+    present = {key(label): label for label in labels.tolist() if label}
+    classes = {key(label): label for label in model.labels}
+    for name in (*renamed, *positive, *negative):
+        if key(name) not in present:
+            fix = suggest(name, present.values())
+            raise LisbridgeError(f"No specimen is labelled '{name}'. {fix}")
+    if positive or negative:
+        renamed = two_sides(present, model, positive, negative) | renamed
+    for name in renamed.values():
+        if name and key(name) not in classes:
+            raise LisbridgeError(f"The model has no class '{name}'. {suggest(name, model.labels)}")
+    meaning = present | classes | {key(a): classes.get(key(b), "") for a, b in renamed.items()}
+    translated = np.array([meaning.get(key(label), "") for label in labels], dtype=np.str_)
+    if present and not np.isin(translated, model.labels).any():
+        raise LisbridgeError(
+            f"The cohort's labels ({', '.join(sorted(present.values())[:8])}) are not the model's "
+            f"({', '.join(model.labels)}). Match them with --positive LABEL or --map LABEL=CLASS."
+        )
+    return translated
+
+
+def two_sides(
+    present: Mapping[str, str], model: Model, positive: Sequence[str], negative: Sequence[str]
+) -> dict[str, str]:
+    if not positive or not (both := sides(model, positive)):
+        raise LisbridgeError(
+            "--positive names the label of a two-class model's positive class, and --negative "
+            f"goes with it. For {', '.join(model.labels)}, use --map LABEL=CLASS."
+        )
+    if key(both[1]) in map(key, positive):
+        raise LisbridgeError(f"This model's positive class is '{both[0]}', not '{both[1]}'.")
+    others = [label for name, label in present.items() if name not in map(key, positive)]
+    if not negative and len(others) > 1:
+        raise LisbridgeError(
+            f"The other labels are {', '.join(sorted(others)[:8])}. Name the negative ones with "
+            "--negative: the rest then have no reference."
+        )
+    if set(map(key, positive)) & set(map(key, negative)):
+        raise LisbridgeError("A label cannot be both --positive and --negative.")
+    meaning = dict.fromkeys(map(key, others), "")
+    meaning |= dict.fromkeys(map(key, negative or others), both[1])
+    return meaning | dict.fromkeys(map(key, positive), both[0])
+
+
+def one_per_patient(patients: Labels, reference: Labels, eligible: Flags) -> Flags:
+    """The first of each patient's specimens, whatever its call.
+
+    Of a tumour and its paired normal it is the one whose class has fewer cases so far.
+    """
+    rows: dict[str, list[int]] = {}
+    for row in np.flatnonzero(eligible).tolist():
+        rows.setdefault(patients[row].casefold(), []).append(row)
+    chosen, sizes = np.zeros(len(patients), bool), Counter[str]()
+    for own in sorted(rows.values(), key=len):
+        row = min(own, key=lambda row: (not reference[row], sizes[reference[row]]))
+        chosen[row] = True
+        sizes[reference[row]] += 1
+    return chosen

@@ -1,0 +1,94 @@
+"""How a cohort falls into groups, and the few features that tell its classes apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import linkage
+from sklearn.cluster import HDBSCAN
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from lisbridge.assay.selection import halving, rfe_ranking
+from lisbridge.cohort.estimates import Floats, Labels, Share, share
+
+MOST_VARIABLE = 1000
+COMPONENTS = 5
+HEAT_ROWS = 40
+HEAT_COLUMNS = 2000
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Structure:
+    components: Floats  # a row for each specimen
+    explained: Floats  # each component's share of the variance
+    clusters: Labels
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    values: pd.DataFrame  # standardised; a row for each specimen
+    labels: Labels
+    specimen_tree: Floats
+    feature_tree: Floats
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: list[str]  # the last survivor first
+    chosen_in: list[int]  # how many of the folds chose each
+    folds: int
+    accuracy: Share | None  # None if there are too few patients to cross-validate
+
+
+def most_variable(values: pd.DataFrame, count: int) -> pd.DataFrame:
+    chosen = values[values.var().nlargest(count).index]
+    return chosen.fillna(chosen.median())
+
+
+def structure(values: pd.DataFrame) -> Structure:
+    chosen = most_variable(values, MOST_VARIABLE).to_numpy()
+    pca = PCA(min(COMPONENTS, *chosen.shape), random_state=0)
+    components = pca.fit_transform(chosen)
+    smallest = max(4, len(chosen) // 30)
+    found = HDBSCAN(smallest, min(smallest - 1, 10), copy=True).fit_predict(components)
+    clusters = np.array([f"cluster {n + 1}" if n >= 0 else "no cluster" for n in found])
+    return Structure(components, pca.explained_variance_ratio_, clusters)
+
+
+def heat_map(values: pd.DataFrame, labels: Labels) -> HeatMap:
+    rows = np.random.default_rng(0).permutation(len(values))[:HEAT_COLUMNS]
+    chosen = most_variable(values, HEAT_ROWS)
+    chosen = ((chosen - chosen.mean()) / chosen.std()).iloc[rows]
+    return HeatMap(chosen, labels[rows], linkage(chosen, "ward"), linkage(chosen.T, "ward"))
+
+
+def select(values: pd.DataFrame, labels: Labels, patients: Labels, size: int) -> Selection:
+    """SVM-RFE. Its accuracy is cross-validated, with the panel chosen afresh inside each fold."""
+    numbers = values.to_numpy()
+
+    def choose(rows: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:
+        prepare = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+        scaled = prepare.fit(numbers[rows]).transform(numbers)
+        return scaled, rfe_ranking(scaled[rows], labels[rows], halving(size), cost=0.1)[:size]
+
+    panel = choose(np.arange(len(labels)))[1]
+    names = values.columns[panel].tolist()
+    folds = min(FOLDS, *(len(set(patients[labels == label])) for label in set(labels)))
+    if folds < 3:
+        return Selection(names, [0] * len(names), 0, None)
+    right, chosen_in = np.zeros(len(labels), bool), np.zeros(len(panel), int)
+    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
+    for train, test in splitter.split(numbers, labels, patients):
+        scaled, columns = choose(train)
+        svm = SVC(kernel="linear", class_weight="balanced")
+        svm.fit(scaled[:, columns][train], labels[train])
+        right[test] = svm.predict(scaled[:, columns][test]) == labels[test]
+        chosen_in += np.isin(panel, columns)
+    return Selection(names, chosen_in.tolist(), folds, share(right))

@@ -1,0 +1,253 @@
+"""A validation, as a page for people to read."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from lisbridge.assay import Assay
+from lisbridge.assay.criteria import Validation
+from lisbridge.cohort import validate_plots as plots
+from lisbridge.cohort.agreement import Agreement
+from lisbridge.cohort.estimates import Share, p_text
+from lisbridge.cohort.learning import FOLDS, Step
+from lisbridge.cohort.page import Page, Plot, Section, Table
+from lisbridge.cohort.performance import NO_CLASS, Performance, Ranking
+from lisbridge.cohort.survival import Cox, Survival
+from lisbridge.cohort.validate import Measurement, Miss
+
+MOST_MISSES = 25
+
+
+def report(
+    found: Measurement,
+    assay: Assay,
+    record: Validation,
+    source: Sequence[tuple[str, str]],
+    notes: Sequence[str],
+) -> Page:
+    """`source` says how the cases were chosen, and `notes` what was left out on reading them."""
+    model = assay.model
+    facts = [
+        ("Plugin", f"{assay.name}, version {assay.version}"),
+        ("Model", f"{model.name}, made for {model.platform}"),
+        ("Model digest", model.digest),
+        ("Credit", model.credit),
+        ("Options", ", ".join(f"{name}={value}" for name, value in record.options.items())),
+        ("Platform", record.platform),
+        *source,
+        ("Cohort digest", record.cohort),
+        *(("Note", note) for note in notes),
+    ]
+    facts = [fact for fact in facts if fact[1]]
+    missed = sum(not finding.met for finding in found.findings)
+    rows = [[f.what, f.found, f.needed, "met" if f.met else "✗ NOT MET"] for f in found.findings]
+    criteria = Table(
+        "Criteria",
+        ["", "Found", "Needed", "Outcome"],
+        rows,
+        text_columns=4,
+        marked=[(row, 3) for row, finding in enumerate(found.findings) if not finding.met],
+    )
+    sections = [
+        Section("Does it meet the criteria?", f"Intended use: {assay.intended_use}", [criteria]),
+        found.performance and accuracy(found, found.performance),
+        found.rankings and scores(found.rankings),
+        found.survival and outcome(found.survival),
+        *map(agreement, found.agreements),
+        found.learning and learning(found.learning),
+        found.misses and misses(found.misses),
+        Section("What was measured", "", [Table("Model and cohort", [], facts, 2, detail=True)]),
+    ]
+    return Page(
+        f"Validation: {assay.title}",
+        f"Model {assay.model.name}, on {found.cases} cases of {found.specimens} specimens",
+        [section for section in sections if isinstance(section, Section)],
+        verdict="✓ Passed: every criterion is met."
+        if found.passed
+        else f"✗ Failed: {missed} of {len(found.findings)} criteria not met.",
+        passed=found.passed,
+        notices=list(notices(found, assay)),
+    )
+
+
+def notices(found: Measurement, assay: Assay) -> Iterator[str]:
+    if assay.model.made_up:
+        yield "This model was fitted on made-up data. It is not for patients."
+    if found.trained_on == found.specimens:
+        yield (
+            f"All {found.specimens} specimens, or their patients, were used to train this model. "
+            "The figures below flatter it, and none counts toward a validation."
+        )
+    elif found.trained_on:
+        yield (
+            f"{found.trained_on} of the {found.specimens} specimens, or their patients, were used "
+            "to train this model. They are left out of the criteria and of its performance."
+        )
+    if found.repeats:
+        yield f"A patient counts once. Further specimens serve only as repeats: {found.repeats}."
+    if measured := found.performance:
+        if found.unlabelled:
+            yield f"Cases with no reference are left out of the accuracy: {found.unlabelled}."
+        if foreign := measured.references[len(measured.classes) :]:
+            yield f"The model cannot call {', '.join(foreign)}. Any class given to these is wrong."
+
+
+def accuracy(found: Measurement, measured: Performance) -> Section:
+    def row(name: str, part: Share) -> list[str]:
+        return [name, str(part), part.fraction]
+
+    overall = [
+        row("Accuracy: right calls", measured.accuracy),
+        row("No class: ambiguous or no call", found.no_class),
+        row("No call", found.no_call),
+        ["Matthews correlation (MCC)", str(measured.mcc or "not defined"), ""],
+    ]
+    classes = [each for each in measured.classes if found.positive in (None, each.label)]
+    if found.positive:
+        overall.append(["Odds ratio", str(classes[0].odds_ratio or "not estimable"), ""])
+    tables = [
+        Table(
+            "Confusion matrix: reference in rows, call in columns",
+            ["Reference", *measured.calls, "Total"],
+            [[r, *n, sum(n)] for r, n in zip(measured.references, measured.confusion, strict=True)],
+            marked=[(n, n + 1) for n in range(len(measured.classes))],
+            note="Right calls are in bold.",
+        ),
+        Table(
+            "Overall",
+            ["", "Estimate (95 % interval)", "Cases"],
+            overall,
+            note="MCC is 1 for perfect calls and 0 for guessing; its interval is bootstrapped. "
+            "An odds ratio of 1 means no association; its interval is Woolf's.",
+        ),
+        Table(
+            "By class",
+            ["Class", "Sensitivity", "Specificity", "PPV", "NPV"],
+            [[c.label, c.sensitivity, c.specificity, c.ppv, c.npv] for c in classes],
+            note="Sensitivity: cases of the class that were called so. Specificity: other cases "
+            "that were not. PPV: calls of the class that were right. NPV: other calls where the "
+            "case was indeed not of the class. PPV and NPV hold only for this cohort's case mix.",
+        ),
+    ]
+    if not found.positive:
+        rows = [[each.label, each.odds_ratio or "not estimable"] for each in classes]
+        head = ["Class", "Odds ratio (95 % interval)"]
+        tables.append(Table("Each class against the rest", head, rows, detail=True))
+    return Section(
+        "How often is it right?",
+        "Accuracy and the figures by class are of the cases that were given a class. In brackets "
+        "is the range in which the true figure plausibly lies: the exact 95 % interval.",
+        tables,
+    )
+
+
+def scores(rankings: Sequence[Ranking]) -> Section:
+    rows = [[r.label, r.auc, "-" if r.brier is None else f"{r.brier:.3f}"] for r in rankings]
+    table = Table(
+        "Scores",
+        ["Class", "AUC (95 % interval)", "Brier score"],
+        rows,
+        note="AUC is 1 if every case of the class scores above every other, and 0.5 for guessing; "
+        "its interval is DeLong's. The Brier score, for a probability, is 0 at best.",
+    )
+    ideal = (
+        "A true probability follows the diagonal."
+        if all(each.brier is not None for each in rankings)
+        else "The score is no probability, but the share should rise with it."
+    )
+    curve = "ROC curve: the nearer the top left corner, the better. The diagonal is guessing."
+    return Section(
+        "How good is the score?",
+        "This looks at the score behind the call, wherever the cut-off is put.",
+        [table],
+        [
+            Plot(partial(plots.roc, rankings), curve),
+            Plot(partial(plots.calibration, rankings), f"Calibration, in bands of score. {ideal}"),
+        ],
+    )
+
+
+def hazards(caption: str, fitted: Cox) -> Table:
+    return Table(
+        f"{caption}: {fitted.cases} cases, {fitted.events} events",
+        ["Group or covariate", "Against", "Hazard ratio (95 % interval)", "p"],
+        [
+            [h.term, h.against or "one unit less", h.ratio or "not estimable", p_text(h.p)]
+            for h in fitted.hazards
+        ],
+        text_columns=2,
+    )
+
+
+def outcome(found: Survival) -> Section:
+    rows = [
+        [c.group, len(c.followed), c.events, "not reached" if c.median is None else f"{c.median:g}"]
+        for c in found.curves
+    ]
+    head = ["Group", "Cases", "Events", f"Median {found.time}"]
+    tables = [
+        Table(f"Follow-up by {found.split}: log-rank p {p_text(found.log_rank_p)}", head, rows)
+    ]
+    lead = (
+        "A hazard ratio of 2 means that events come twice as fast as in the group it is set "
+        "against; an interval that includes 1 shows no difference. Cases that lack follow-up, a "
+        "group or a covariate are left out of that model."
+    )
+    if len(found.curves) < 2:
+        lead = "The cases with follow-up do not fall into two groups, so none can be compared."
+    else:
+        tables.append(hazards("Cox model", found.cox))
+        tables += [hazards("With covariates", found.adjusted)] if found.adjusted else []
+    caption = "Kaplan-Meier curves. A step down is an event; a tick is the end of a follow-up."
+    drawn = [Plot(partial(plots.kaplan_meier, found), caption, wide=True)] if found.curves else []
+    return Section("Does it predict the outcome?", lead, tables, drawn)
+
+
+def agreement(found: Agreement) -> Section:
+    figures = [
+        [f"Same class ({found.same.fraction} pairs)", str(found.same)],
+        ["Cohen's kappa", str(found.kappa or "not defined")],
+    ]
+    tables = [
+        Table(
+            f"Calls: {found.sides[0]} in rows, {found.sides[1]} in columns",
+            ["", *found.calls],
+            [[call, *row] for call, row in zip(found.calls, found.table, strict=True)],
+            marked=[(n, n + 1) for n in range(len(found.calls))],
+        ),
+        Table(f"Agreement between {found.between}", ["", "Estimate (95 % interval)"], figures),
+    ]
+    drawn = []
+    if found.difference:
+        caption = (
+            "Each point is a pair (Bland-Altman). The mean difference and the dashed limits, "
+            f"which should hold 95 % of pairs, are {found.difference}."
+        )
+        drawn.append(Plot(partial(plots.differences, found), caption, wide=True))
+    lead = "The figures are of pairs in which both got a class. Kappa is 1 at best, 0 by chance."
+    return Section(f"Do {found.between} agree?", lead, tables, drawn)
+
+
+def learning(steps: Sequence[Step]) -> Section:
+    rows = [[step.cases, step.right, step.accuracy] for step in steps]
+    head = ["Cases trained on", "Right, of all cases", "Right, of those given a class"]
+    caption = "If the curve still rises at its right end, more cases should give a better model."
+    return Section(
+        "Would more cases help?",
+        f"New models were trained on growing parts of this cohort, in {FOLDS}-fold "
+        "cross-validation. This measures the method, not the model above.",
+        [Table("Learning curve", head, rows)],
+        [Plot(partial(plots.learning, steps), caption, wide=True)],
+    )
+
+
+def misses(missed: Sequence[Miss]) -> Section:
+    first = sorted(missed, key=lambda miss: miss.call in NO_CLASS)[:MOST_MISSES]
+    table = Table(
+        f"{len(first)} of {len(missed)} cases",
+        ["Specimen", "Reference", "Call", "Why"],
+        [[miss.specimen, miss.reference, miss.call, miss.reason] for miss in first],
+        text_columns=4,
+        note="With --json, all are listed." if len(first) < len(missed) else "",
+        detail=True,
+    )
+    return Section("Cases to look at again", "Wrong calls, then cases given no class.", [table])
