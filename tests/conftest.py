@@ -1,7 +1,15 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
+
+from lisbridge.assay import Model, run
+from lisbridge.assay.registry import find_assay
+from lisbridge.demo.lis import Lis
+from lisbridge.pipeline.worker import Worker
+from tests.bench import Bench
+from tests.servers import PostgreSQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -14,3 +22,32 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("LISBRIDGE_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with closing(PostgreSQL()) as server:
+        yield server
+
+
+@pytest.fixture
+def lis():
+    with closing(Lis()) as server:
+        yield server
+
+
+@pytest.fixture
+def bench(request, tmp_path, lis, monkeypatch):
+    """A lab on SQLite, or under `on_both_databases` on each. Its plugins run in this process."""
+    url = "sqlite:///lisbridge.db"
+    if getattr(request, "param", "") == "postgresql":
+        url = request.getfixturevalue("postgresql").new_database()
+
+    def ask(worker, cases):
+        plugin, model, options = worker.arguments
+        return run.classify(find_assay(plugin).bind(Model.decode(model), options), cases)
+
+    monkeypatch.setattr(Worker, "ask", ask)
+    made = Bench(tmp_path, url, lis)
+    yield made
+    made.restart()

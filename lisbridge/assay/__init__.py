@@ -3,6 +3,7 @@
 from lisbridge.assay.base import AMBIGUOUS, Assay, Call, Evidence, Options, Picture
 from lisbridge.assay.conformance import check_assay
 from lisbridge.assay.criteria import Criteria
+from lisbridge.assay.estimator import from_sklearn
 from lisbridge.assay.hooks import hookimpl
 from lisbridge.assay.inputs import Case, Input, Need, matrix
 from lisbridge.assay.model import Fit, Model
@@ -25,6 +26,7 @@ __all__ = [
     "Picture",
     "Scale",
     "check_assay",
+    "from_sklearn",
     "hookimpl",
     "matrix",
 ]

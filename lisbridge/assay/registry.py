@@ -15,11 +15,16 @@ def installed() -> list[str]:
 
 
 class Registry:
-    def __init__(self, *builtins: object) -> None:
+    def __init__(self) -> None:
         self._manager = pluggy.PluginManager(hooks.GROUP)
         self._manager.add_hookspecs(hooks)
-        for module in builtins:
-            self._manager.register(module)
+
+    @staticmethod
+    def with_builtins() -> "Registry":
+        """With our own formats, sources and destinations, which register as anyone's do."""
+        registry = Registry()
+        registry._manager.load_setuptools_entrypoints(f"{hooks.GROUP}.builtin")
+        return registry
 
     def load(self, name: str) -> None:
         try:

@@ -14,6 +14,7 @@ from lisbridge.records import Scale
 
 # The unit of an input that was trained without one. It takes only values that have none either.
 UNSTATED = "unstated"
+ABSURD = 1e15  # in any unit: even red cells per litre are fewer
 
 
 class Unusable(LisbridgeError):
@@ -108,7 +109,8 @@ def routine_inputs(units: Mapping[str, str], need: Need = Need.REQUIRED) -> list
             # Two columns of one analyte each answer to their own name alone.
             aliases=analyte.codes if analyte and claims[analyte] == 1 else (),
             unit=units[name] or ("1" if analyte and analyte.unit == "1" else UNSTATED),
-            low=0 if analyte else None,
+            low=0 if analyte else -ABSURD,
+            high=ABSURD,
             need=need,
         )
         for name, analyte in known.items()
@@ -127,7 +129,7 @@ def _analyte(name: str, unit: str) -> Analyte | None:
 def _factor(name: str, unit: str, wanted: str) -> float:
     analyte, unit = analytes.find(name), unit.strip()
     if wanted == UNSTATED:
-        if unit:
+        if unit not in ("", UNSTATED):
             raise Unusable(
                 f"is in {unit:.40}, but the model was trained without a unit for it "
                 "(train it again on a cohort that states its units)"

@@ -1,7 +1,9 @@
 """Cross-validation: patients into folds, and each specimen's call by a model that never saw it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from lisbridge.assay.model import Performance
 from lisbridge.assay.run import classify_sets
 from lisbridge.assay.training import Cohort
 from lisbridge.errors import LisbridgeError
+from lisbridge.records import ResultSet
 
 Rows = NDArray[np.intp]
 Fold = tuple[Rows, Rows]  # to fit on, and held out
@@ -37,8 +40,11 @@ def cross_validate(
     jobs: int = -1,
 ) -> list[Call]:
     """A call for each row of the cohort, from the fold that held it out."""
+    # Packed once: to pickle a million observations for each fold takes longer than the fit.
+    packed = msgspec.msgpack.encode(cohort.result_sets, enc_hook=str)
+    bare = replace(cohort, result_sets=())
     answers = Parallel(jobs, return_as="generator")(
-        delayed(held_out)(fit, cohort.take(fitted), cohort.take(held)) for fitted, held in folds
+        delayed(held_out)(fit, bare, packed, fold) for fold in folds
     )
     calls = [Call(None, reason="No call: in no fold.")] * len(cohort)
     for number, (answer, (_, held)) in enumerate(zip(answers, folds, strict=True), 1):
@@ -48,7 +54,9 @@ def cross_validate(
     return calls
 
 
-def held_out(fit: Callable[[Cohort], Assay], fitted: Cohort, held: Cohort) -> list[Call]:
+def held_out(fit: Callable[[Cohort], Assay], bare: Cohort, packed: bytes, fold: Fold) -> list[Call]:
+    cohort = replace(bare, result_sets=msgspec.msgpack.decode(packed, type=list[ResultSet]))
+    fitted, held = map(cohort.take, fold)
     try:
         assay = fit(fitted)
     except LisbridgeError as error:

@@ -94,7 +94,7 @@ def grouped(lines: list[str], separator: str, header: list[str], kind: str) -> l
     """Orders hold specimens (ORU) or specimens hold orders (OUL): whichever comes first."""
     group = Group({"MSH": header})
     groups, outer, previous = [group], None, ""
-    for line in lines:
+    for line in lines[1:]:
         fields = line.split(separator)
         name = fields[0]
         if name != "OBX":
@@ -118,6 +118,8 @@ def grouped(lines: list[str], separator: str, header: list[str], kind: str) -> l
                 )
                 groups.append(group)
             group.segments[name] = fields
+        elif name == "MSH":
+            raise Unreadable("A second MSH segment is damaged, so its results have no header.")
         elif len(name) == 3:
             group.segments.setdefault(name, fields)
     return groups

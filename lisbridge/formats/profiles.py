@@ -69,6 +69,9 @@ class Profile(BaseModel):
     specimen: Places = Field((), description="Where the specimen id stands.")
     patient: Places = Field((), description="Where the patient's number stands.")
     code: Places = Field((), description="Where a result's code stands.")
+    value: Places = Field((), description="ASTM: where the value stands, if not all of R-4.")
+    status: Places = Field((), description="ASTM: where the status stands, if not in R-9.")
+    letters: Places = Field((), description="ASTM: where further flags stand, one letter each.")
     codes: dict[str, str] = Field(
         {}, description="The instrument's codes, and the analyte of each."
     )
@@ -118,7 +121,8 @@ class Profile(BaseModel):
                 qualify(observation, meaning, f"flag {flag}")
 
     def comment(self, observation: Observation, code: str) -> None:
-        if code and (meaning := self.comments.get(code) or self.comments.get("*")):
+        other = self.comments.get("*") if code.isdigit() else None
+        if meaning := self.comments.get(code, other):
             qualify(observation, meaning, f"alarm {code[:40]}")
 
 

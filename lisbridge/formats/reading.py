@@ -41,7 +41,7 @@ class Reading(BaseModel):
 
     def ignores(self, place: str, processing_id: str) -> str:
         """Why a message with this processing id is kept but not classified, if it is."""
-        if processing_id not in ("T", "D") or self.accept_test_messages:
+        if processing_id not in ("T", "D", "HTEST") or self.accept_test_messages:
             return ""
         return (
             f"{place} is {processing_id}, which marks a test message. "

@@ -56,6 +56,7 @@ class GliomaSubtype(Assay):
     picture = Picture.VOTES
     labels = ("TP1", "TP2a", "TP2b", "TP3")
     methods = ("paper", "rank")
+    folds = 4
     training_type = TrainingOptions
 
     def __init__(self, model: Model, options: Options) -> None:

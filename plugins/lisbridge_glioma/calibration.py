@@ -16,12 +16,12 @@ FEWEST_PATIENTS = 6
 def calibrate(parameters: Parameters, labels: tuple[str, ...], cohort: Cohort) -> Fit:
     if isinstance(parameters.voter, Ranks):
         raise LisbridgeError("A rank model needs no calibration. Validate it on your platform.")
-    local = prepare(cohort, parameters.genes)
-    if unknown := sorted(set(local.labels.tolist()) - set(labels)):
+    if unknown := sorted(set(cohort.labels.tolist()) - set(labels)):
         raise LisbridgeError(
             f"Calibration compares class with class, and the model has no '{unknown[0]}'. "
             f"Label the specimens as {', '.join(labels)}, or leave others out with --where."
         )
+    local = prepare(cohort, parameters.genes)
     if (patients := len(set(local.patients))) < FEWEST_PATIENTS:
         raise LisbridgeError(
             f"Calibration needs labelled specimens of {FEWEST_PATIENTS} patients or more, "

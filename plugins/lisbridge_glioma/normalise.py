@@ -46,9 +46,7 @@ def freeze(cases: Sequence[Case], housekeeping: Sequence[str] = HOUSEKEEPING) ->
     return References(positive, fmean(levels) if levels else None)
 
 
-def factors(
-    case: Case, references: References, housekeeping: Sequence[str] = HOUSEKEEPING
-) -> dict[str, float]:
+def factors(case: Case, references: References, housekeeping: Sequence[str]) -> dict[str, float]:
     """What raw counts are multiplied by, in the order in which the factors apply."""
     if references.housekeeping is None:
         raise Refused("this model has no reference for raw counts; calibrate it on some")
@@ -60,14 +58,17 @@ def factors(
 
 
 def normalise(
-    case: Case, genes: Sequence[str], references: References
+    case: Case,
+    genes: Sequence[str],
+    references: References,
+    housekeeping: Sequence[str] = HOUSEKEEPING,
 ) -> tuple[list[float], list[Evidence]]:
     """The genes' normalised log2 values, and the factors. Normalised input passes unchanged."""
     values = [case.values[gene] for gene in genes]
     if not case.raw:
         return values, []
     evidence = []
-    found = factors(case, references)
+    found = factors(case, references, housekeeping)
     for kind, factor in found.items():
         low, high = LIMITS[kind]
         if not low <= factor <= high:

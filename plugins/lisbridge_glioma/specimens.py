@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lisbridge.assay import AMBIGUOUS, Case, LisbridgeError
+from lisbridge.assay import Case, LisbridgeError
 from lisbridge.assay.measure import Panel
 from lisbridge.assay.training import Cohort
 from lisbridge_glioma import panel
@@ -24,16 +24,10 @@ class Specimens:
 
 
 def prepare(cohort: Cohort, genes: Sequence[str]) -> Specimens:
-    labelled = np.flatnonzero(~np.isin(np.char.lower(cohort.labels), ["", AMBIGUOUS]))
-    if not len(labelled):
-        raise LisbridgeError(
-            "No specimen has a class. Give each one's subtype in the --label column: without "
-            "them, a difference in case mix would be taken for an effect of the platform."
-        )
     reader = Panel(panel.inputs(genes))
-    read = {row: reader.case_of(cohort.result_sets[row]) for row in labelled.tolist()}
-    cases = {row: case for row, case in read.items() if isinstance(case, Case)}
-    problems = [call.reason for call in read.values() if not isinstance(call, Case)]
+    read = [reader.case_of(result_set) for result_set in cohort.result_sets]
+    cases = {row: case for row, case in enumerate(read) if isinstance(case, Case)}
+    problems = [call.reason for call in read if not isinstance(call, Case)]
     references = freeze(list(cases.values()))
     values = {}
     for row, case in cases.items():
@@ -43,11 +37,8 @@ def prepare(cohort: Cohort, genes: Sequence[str]) -> Specimens:
             problems.append(f"No call: {problem}.")
     if not values:
         raise LisbridgeError(f"No specimen of the cohort can be used. The first: {problems[0]}")
-    notes = []
-    if unlabelled := len(cohort) - len(labelled):
-        notes.append(f"Specimens left out for having no class, or an ambiguous one: {unlabelled}.")
-    if problems:
-        notes.append(f"Specimens left out as unusable: {len(problems)}. The first: {problems[0]}")
+    left_out = f"Left out as unusable: {len(problems)} of {len(cohort)} specimens."
+    notes = [f"{left_out} The first: {problems[0]}"] if problems else []
     rows = list(values)
     table = np.array(list(values.values()))
     return Specimens(table, cohort.labels[rows], cohort.patients[rows], references, tuple(notes))

@@ -1,6 +1,8 @@
 """The paper's ensemble: draw genes, prune them, drop the weak sets, and fit an SVM on each."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -13,48 +15,63 @@ from lisbridge_glioma.voters import Floats, Svm
 Columns = NDArray[np.intp]
 STEP = 5  # genes dropped in each round
 FEWEST_GENES = 28  # as in the shortest published list
+FOLDS = 3
 
 
-def gene_sets(
-    scores: Floats,
-    classes: Columns,
-    groups: Sequence[Sequence[int]],
-    seeds: Sequence[int],
-    progress: Callable[[str], None],
-) -> list[tuple[Columns, float]]:
-    """For each seed a pruned set of genes, with its cross-validated accuracy."""
-    found = []
-    jobs = (delayed(draw_and_prune)(scores, classes, groups, seed) for seed in seeds)
-    for result in Parallel(n_jobs=-1 if len(seeds) > 50 else 1, return_as="generator")(jobs):
-        found.append(result)
-        if len(found) % 100 == 0:
-            progress(f"pruned {len(found)} of {len(seeds)} gene sets")
-    return found
+class Pruned(NamedTuple):
+    genes: Columns
+    accuracy: float
 
 
-def draw_and_prune(
-    scores: Floats, classes: Columns, groups: Sequence[Sequence[int]], seed: int
-) -> tuple[Columns, float]:
-    """Takes half of each group, and prunes to the fewest genes that have the best accuracy."""
-    chance = np.random.default_rng(seed)
-    drawn = np.concatenate([chance.permutation(group)[: len(group) // 2] for group in groups])
-    best = drawn, 0.0
-    for kept in eliminate(scores[:, drawn], classes, lambda left: STEP):
-        if (accuracy := cross_validate(scores[:, drawn[kept]], classes, seed)) >= best[1]:
-            best = np.sort(drawn[kept]), accuracy
-        if len(kept) - STEP < FEWEST_GENES:
-            break
-    return best
+@dataclass(frozen=True)
+class Search:
+    scores: Floats  # z-scores, with a row for each specimen
+    classes: Columns
+    patients: Columns  # numbered from 0
+    groups: Sequence[Sequence[int]]  # the columns of each gene group
+
+    def run(self, seeds: Sequence[int], progress: Callable[[str], None]) -> list[Pruned]:
+        found = []
+        workers = Parallel(n_jobs=-1 if len(seeds) > 50 else 1, return_as="generator")
+        for pruned in workers(delayed(self.draw_and_prune)(seed) for seed in seeds):
+            found.append(pruned)
+            if len(found) % 100 == 0:
+                progress(f"Pruned {len(found)} of {len(seeds)} gene sets")
+        return found
+
+    def draw_and_prune(self, seed: int) -> Pruned:
+        """Takes half of each group, and prunes to the fewest genes that have the best accuracy."""
+        chance = np.random.default_rng(seed)
+        halves = [chance.permutation(group)[: len(group) // 2] for group in self.groups]
+        drawn, folds = np.concatenate(halves), self.deal(chance)
+        best = Pruned(drawn, 0.0)
+        for kept in eliminate(self.scores[:, drawn], self.classes, lambda left: STEP):
+            accuracy = cross_validate(self.scores[:, drawn[kept]], self.classes, folds)
+            if accuracy >= best.accuracy:
+                best = Pruned(np.sort(drawn[kept]), accuracy)
+            if len(kept) - STEP < FEWEST_GENES:
+                break
+        return best
+
+    def deal(self, chance: np.random.Generator) -> Columns:
+        """Each specimen's fold. Patients are shuffled, sorted by class, and dealt in turn."""
+        kinds = self.classes[np.unique(self.patients, return_index=True)[1]]
+        turns = np.argsort(np.lexsort((chance.random(len(kinds)), kinds)))
+        return np.asarray(turns[self.patients] % FOLDS)
 
 
-def cross_validate(scores: Floats, classes: Columns, seed: int) -> float:
-    """The accuracy of a linear SVM in three stratified folds."""
-    # libsvm's own routine: at this size `SVC` spends most of its time on checking its input.
+def cross_validate(scores: Floats, classes: Columns, folds: Columns) -> float:
+    """A linear SVM's held-out accuracy."""
+    # This is the library that `SVC` wraps. At this size the wrapper takes longer than the fit.
     _libsvm.set_verbosity_wrap(0)
-    calls = _libsvm.cross_validation(
-        scores @ scores.T, classes.astype(float), 3, kernel="precomputed", random_seed=seed
-    )
-    return float(np.mean(calls == classes))
+    right = 0
+    for fold in np.unique(folds):
+        held = folds == fold
+        known, targets = scores[~held], classes[~held]
+        svm = _libsvm.fit(known @ known.T, targets.astype(float), kernel="precomputed")
+        calls = _libsvm.predict(scores[held] @ known.T, *svm[:7], kernel="precomputed")
+        right += np.sum(np.unique(targets)[calls.astype(int)] == classes[held])
+    return right / len(classes)
 
 
 def fit(scores: Floats, classes: Columns, genes: Columns, digits: int) -> Svm:

@@ -15,11 +15,9 @@ from lisbridge.assay.measure import Panel, listed
 from lisbridge.assay.training import Cohort, Training
 from lisbridge_glioma import panel, svms
 from lisbridge_glioma.parameters import Parameters, Summary
-from lisbridge_glioma.specimens import prepare
+from lisbridge_glioma.specimens import Specimens, prepare
 from lisbridge_glioma.svms import Columns
 from lisbridge_glioma.voters import Ensemble, Floats, Ranks, ranks
-
-FEWEST_OF_A_CLASS = 3  # one for each fold of the accuracy gate
 
 
 def train(cohort: Cohort, training: Training) -> Fit:
@@ -27,17 +25,17 @@ def train(cohort: Cohort, training: Training) -> Fit:
     specimens = prepare(cohort, genes)
     found, classes, sizes = np.unique(specimens.labels, return_inverse=True, return_counts=True)
     labels = tuple(found.tolist())
-    if len(labels) < 2 or sizes.min() < FEWEST_OF_A_CLASS:
+    if len(labels) < 2 or sizes.min() < svms.FOLDS:
         tally = listed([f"{size} {label}" for size, label in zip(sizes, labels, strict=True)])
         raise LisbridgeError(
-            f"Training needs two classes or more, each with {FEWEST_OF_A_CLASS} usable specimens "
+            f"Training needs two classes or more, each with {svms.FOLDS} usable specimens "
             f"in every fold, and has {tally}."
         )
     values = specimens.values
     if training.method == "rank":
         parameters = Parameters(genes, specimens.references, fit_ranks(values, classes))
     else:
-        ensemble, note = fit_ensemble(values, classes, genes, training)
+        ensemble, note = fit_ensemble(specimens, classes, genes, training)
         summaries = {label: summarise(values[specimens.labels == label]) for label in labels}
         parameters = Parameters(genes, specimens.references, ensemble, summaries)
         notes.append(note)
@@ -61,9 +59,9 @@ def summarise(values: Floats) -> Summary:
 
 
 def fit_ensemble(
-    values: Floats, classes: Columns, genes: Sequence[str], training: Training
+    specimens: Specimens, classes: Columns, genes: Sequence[str], training: Training
 ) -> tuple[Ensemble, str]:
-    options = training.options
+    options, values = training.options, specimens.values
     scaler = StandardScaler().fit(values)
     centre, spread = scaler.mean_.round(4), np.maximum(scaler.scale_.round(4), 1e-4)
     scores = (values - centre) / spread
@@ -74,20 +72,19 @@ def fit_ensemble(
             "its held-out calls flatter the model."
         )
     else:
-        sets = select(scores, classes, genes, training)
+        patients = np.unique(specimens.patients, return_inverse=True)[1]
+        groups = [[genes.index(gene) for gene in group if gene in genes] for group in panel.GROUPS]
+        sets = select(svms.Search(scores, classes, patients, [*filter(None, groups)]), training)
         note = f"{len(sets)} of {options.svms} SVMs reached an accuracy of {options.min_accuracy}."
-    training.progress(f"fitting {len(sets)} SVMs")
+    training.progress(f"Fitting {len(sets)} SVMs")
     fitted = [svms.fit(scores, classes, columns, options.digits) for columns in sets]
     return Ensemble(centre.tolist(), spread.tolist(), fitted), note
 
 
-def select(
-    scores: Floats, classes: Columns, genes: Sequence[str], training: Training
-) -> list[Columns]:
+def select(search: svms.Search, training: Training) -> list[Columns]:
     options = training.options
-    groups = [[genes.index(gene) for gene in group if gene in genes] for group in panel.GROUPS]
     seeds = np.random.default_rng(training.seed).integers(2**31, size=options.svms).tolist()
-    found = svms.gene_sets(scores, classes, [g for g in groups if g], seeds, training.progress)
+    found = search.run(seeds, training.progress)
     passed = [columns for columns, accuracy in found if accuracy >= options.min_accuracy]
     if len(passed) < options.svms / 20:  # a handful would hardly ever disagree
         median = np.median([accuracy for _, accuracy in found])

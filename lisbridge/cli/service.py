@@ -1,0 +1,95 @@
+"""Running a lab: `serve`, `ingest`, `status` and `results`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lisbridge.cli.common import CONFIG, Config, Json, cell, show
+
+app = typer.Typer()
+
+SHOWN = 20
+HEADINGS = {
+    "alert": "Alerts",
+    "suspended": "Auto-release is suspended",
+    "stopped": "Stopped",
+    "waiting": "Waiting for",
+    "held": "Held for review",
+    "unreadable": "Unreadable messages",
+    "retrying": "Reports that are being retried",
+    "undeliverable": "Undeliverable reports",
+}
+
+
+@app.command()
+def serve(config: Config = CONFIG) -> None:
+    """Run the service until it is stopped. It migrates the database first."""
+    from lisbridge.pipeline.lab import open_lab
+    from lisbridge.service import logs
+    from lisbridge.service.serve import serve
+
+    logs.start()
+    with open_lab(config) as lab:
+        serve(lab)
+
+
+@app.command()
+def ingest(
+    files: list[Path],
+    source: Annotated[str, typer.Option(help="The source whose settings apply.")],
+    config: Config = CONFIG,
+) -> None:
+    """Take files through the pipeline without a running service."""
+    from lisbridge.errors import LisbridgeError
+    from lisbridge.pipeline.lab import open_lab
+    from lisbridge.pipeline.status import status
+    from lisbridge.service.ingest import ingest
+
+    with open_lab(config) as lab:
+        ids, done = ingest(lab, source, files)
+        items = status(lab)
+    print(
+        f"Stored {len(ids)} file(s).", "" if done else "The running service takes them from here."
+    )
+    if totals := [f"{item.total} {item.name}" for item in items if item.kind == "total"]:
+        print(f"The lab now has: {', '.join(totals)}. See `lisbridge status`.")
+    if bad := [item for item in items if item.kind == "unreadable" and item.id in ids]:
+        raise LisbridgeError("\n".join(cell(f"{item.name}: {item.reason}") for item in bad))
+
+
+@app.command()
+def status(config: Config = CONFIG, as_json: Json = False) -> None:
+    """Show queues, waits, errors and alerts. --json lists them all."""
+    from lisbridge.pipeline.lab import open_lab
+    from lisbridge.pipeline.status import status
+
+    with open_lab(config) as lab:
+        items = status(lab, None if as_json else SHOWN)
+    if as_json:
+        return show((item._asdict() for item in items), True)
+    totals = [f"{item.total} {item.name}" for item in items if item.kind == "total"]
+    print(", ".join(totals) or "Nothing is queued, waiting or held.")
+    for kind, heading in HEADINGS.items():
+        if rows := [item._asdict() for item in items if item.kind == kind]:
+            print(f"\n{heading}" + f" (the oldest {SHOWN})" * (len(rows) == SHOWN))
+            columns = ("id", "name", "assay", "since", "reason")
+            show(rows, False, *(c for c in columns if any(row[c] for row in rows)))
+    return None
+
+
+@app.command()
+def results(
+    specimen: Annotated[str | None, typer.Option(help="Only this specimen's.")] = None,
+    history: Annotated[bool, typer.Option("--history", help="Add superseded calls.")] = False,
+    config: Config = CONFIG,
+    as_json: Json = False,
+) -> None:
+    """List the current classifications."""
+    from lisbridge.pipeline.lab import open_lab
+    from lisbridge.pipeline.status import results
+
+    with open_lab(config) as lab:
+        rows = (result._asdict() for result in results(lab, specimen, history))
+        columns = ("call", "specimen", "assay", "label", "score", "state", "reason")
+        show(rows, as_json, *columns, empty="No results. `lisbridge status` shows what waits.")

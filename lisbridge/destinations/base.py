@@ -1,0 +1,30 @@
+"""What a way out must offer. Each destination has a thread of its own, so it may block."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from lisbridge.pipeline.deliver import Receipt
+from lisbridge.records import Report
+from lisbridge.settings.sections import DestinationSettings
+
+
+class Destination(ABC):
+    name: ClassVar[str]  # its `type` in the YAML
+    settings_type: ClassVar[type[DestinationSettings]]
+
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def send(self, report: Report) -> Receipt:
+        """Returns once the far side has the report, and must be safe to repeat.
+
+        Otherwise raises `Unreachable`, `Unanswered` or `Rejected`.
+        """
+
+    @abstractmethod
+    def probe(self) -> str:
+        """For `check --connect`: what it found, or `LisbridgeError`. Sends no result."""
+
+    def close(self) -> None:  # noqa: B027 (most keep nothing open)
+        """Lets go of any connection."""

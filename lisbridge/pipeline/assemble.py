@@ -1,0 +1,161 @@
+"""Stage 3: a case's history becomes its inputs, or what it waits for.
+
+This is a pure function of the record, so a repeat changes nothing and any call can be replayed.
+"""
+
+from collections import defaultdict
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lisbridge import clock
+from lisbridge.assay import Call, Case, Need
+from lisbridge.assay.measure import Panel, listed, no_call
+from lisbridge.pipeline.history import History, has_code, patients_of, standing_orders
+from lisbridge.pipeline.supersede import FINAL, Standing, standing_values
+from lisbridge.records import Order, Patient
+from lisbridge.settings.sections import AssaySettings
+from lisbridge.store.bodies import CaseState, StoredSet
+
+
+class Assembly(Struct, frozen=True):
+    episode: int
+    seen: int
+    specimen: str
+    case: Case | Call  # a call here is the "no call" that takes the plugin's place
+    state: CaseState | None = None  # None if it is complete
+    note: str = ""
+    due: int | None = None
+    doubts: tuple[str, ...] = ()  # about the inputs; each one asks for a reviewer
+    platforms: tuple[str, ...] = ()
+    result_sets: tuple[int, ...] = ()
+    patient: Patient | None = None
+    order: Order | None = None
+    collected: datetime | None = None
+    relevant: bool = True  # False if nothing on record concerns this assay
+    asked: int = 0  # the latest request to classify it again
+
+    @property
+    def substance(self) -> object:
+        return self.case, self.doubts, self.platforms, self.asked
+
+    def halted(self, state: CaseState, note: str, due: int | None = None) -> "Assembly":
+        reason = f"it waits for {note}" if state is CaseState.WAITING else note
+        return replace(self, case=no_call([reason]), state=state, note=note, due=due, doubts=())
+
+
+class Assembler:
+    def __init__(self, name: str, settings: AssaySettings, panel: Panel) -> None:
+        self.name = name
+        self.settings = settings
+        self.panel = panel
+        self.awaited = [i.name for i in panel.inputs.values() if i.need is not Need.OPTIONAL]
+        self.patience = clock.span(settings.gather or settings.patience)
+
+    def assemble(self, history: History, now: int) -> Assembly:
+        sets = history.standing()
+        own = [s for s in sets if s.episode == history.episode] or history.sets[:1]
+        patients = patients_of(own)
+        members = self.gathered(own, sets, patients) if self.settings.gather else own
+        episodes = {s.episode for s in members}
+        rulings = [a for a in history.amendments if a.episode in episodes]
+        usable = [s for s in members if s.source in self.settings.sources]
+        values = standing_values(
+            self.panel, usable, {e for a in rulings for e in a.content.exclude}
+        )
+        found = {name: value for name, value in values.items() if value.replicates}
+        origins = list({value.origin.id: value.origin for value in found.values()}.values())
+        if self.settings.gather:
+            patients = patients_of(s for s in members if self.counts(s, own, origins))
+        order = self.order(own, sets, origins)
+
+        doubts = doubts_about(values)
+        doubts += [
+            f"An admin stepped in: {a.content.reason}"
+            for a in rulings
+            if a.content.binds(self.name)
+        ]
+        platforms = tuple(sorted({s.platform for s in origins}))
+        if len(platforms) > 1 and not self.settings.gather:
+            doubts.append(f"The inputs come from several platforms: {listed(platforms)}.")
+        assembly = Assembly(
+            history.episode,
+            history.latest,
+            own[0].content.specimen,
+            self.panel.case({name: (v.replicates, v.origin.content) for name, v in found.items()}),
+            doubts=tuple(doubts),
+            platforms=platforms,
+            result_sets=tuple(s.id for s in origins),
+            patient=patients[0] if len(patients) == 1 else None,
+            order=order,
+            collected=next((s.content.collected for s in own if s.content.collected), None),
+            relevant=bool(values or (order and self.settings.orders)),
+            asked=max((a.id for a in rulings if a.content.reclassify == self.name), default=0),
+        )
+
+        last_news = max((value.origin.id for value in values.values()), default=0)
+        if any(a.content.cancel == self.name and a.id > last_news for a in rulings):
+            return assembly.halted(CaseState.IDLE, "an admin cancelled the case")
+        if self.settings.orders and not order:
+            return assembly.halted(CaseState.IDLE, f"{listed(self.settings.orders)} is not ordered")
+        if len(patients) > 1:
+            named = listed([str(patient) for patient in patients], " and ")
+            return assembly.halted(CaseState.STOPPED, f"one specimen id has two patients: {named}")
+        return self.when_complete(assembly, found, now)
+
+    def when_complete(self, assembly: Assembly, found: dict[str, Standing], now: int) -> Assembly:
+        missing = [name for name in self.awaited if name not in found]
+        if not found:
+            return assembly.halted(CaseState.WAITING, listed(missing) or "its inputs")
+        if not missing:
+            return assembly
+        if any(self.panel.inputs[name].need is Need.REQUIRED for name in missing):
+            return assembly.halted(CaseState.WAITING, listed(missing))
+        due = min(value.origin.at for value in found.values()) + self.patience
+        return assembly.halted(CaseState.WAITING, listed(missing), due) if now < due else assembly
+
+    def order(
+        self, own: list[StoredSet], sets: list[StoredSet], origins: list[StoredSet]
+    ) -> Order | None:
+        """The order that the result goes back against."""
+        if not self.settings.orders:
+            return next(iter(standing_orders(origins) or standing_orders(own)), None)
+        standing = standing_orders(sets)  # a cancellation may name no specimen
+        ours = (order for stored in own for order in stored.content.orders)
+        return next((o for o in ours if has_code(o, self.settings.orders) and o in standing), None)
+
+    def gathered(
+        self, own: list[StoredSet], sets: list[StoredSet], patients: list[Patient]
+    ) -> list[StoredSet]:
+        """The order's own sets, and the same patient's specimens from around that time."""
+        wanted = {(patient.id, patient.authority) for patient in patients}
+        episodes: dict[int, list[StoredSet]] = defaultdict(list)
+        for stored in sets:
+            episodes[stored.episode].append(stored)
+        near = {
+            episode
+            for episode, members in episodes.items()
+            if abs(time_of(members) - time_of(own)) <= self.patience
+            and any((p.id, p.authority) in wanted for p in patients_of(members))
+        }
+        return [s for s in sets if s.episode in near or s.episode == own[0].episode]
+
+    @staticmethod
+    def counts(stored: StoredSet, own: list[StoredSet], origins: list[StoredSet]) -> bool:
+        return any(stored.episode == other.episode for other in (own[0], *origins))
+
+
+def time_of(episode: list[StoredSet]) -> int:
+    collected = next((s.content.collected for s in episode if s.content.collected), None)
+    return clock.instant(collected) if collected else episode[0].at
+
+
+def doubts_about(values: dict[str, Standing]) -> list[str]:
+    odd = {name: v for name, v in values.items() if v.rerun or v.status not in FINAL}
+    kinds = {
+        "Withdrawn": [name for name, value in odd.items() if not value.replicates],
+        "Not final": [name for name, v in odd.items() if v.replicates and v.status not in FINAL],
+        "Rerun with a different value": [name for name, value in odd.items() if value.rerun],
+    }
+    return [f"{kind}: {listed(names)}." for kind, names in kinds.items() if names]

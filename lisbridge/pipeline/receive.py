@@ -1,0 +1,69 @@
+"""Stage 1: the raw bytes are stored. Only after that commit may a source acknowledge them."""
+
+import asyncio
+from typing import NamedTuple
+
+from lisbridge.store.database import Database
+from lisbridge.store.tables import messages, unread
+from lisbridge.store.transaction import Writer
+
+
+class Incoming(NamedTuple):
+    source: str
+    name: str  # a file's name, or the sender's address
+    body: bytes
+    problem: str = ""  # why it is kept without being read
+
+
+def receive(tx: Writer, message: Incoming) -> int:
+    message_id = tx.record("received", messages, (message.source, tidy(message.name), message.body))
+    if message.problem:
+        set_aside(tx, message_id, message.problem)
+    else:
+        tx.add(unread, message_id, None)
+    return message_id
+
+
+def set_aside(tx: Writer, message_id: int, problem: str) -> None:
+    tx.add(unread, message_id, tidy(problem))
+    tx.log("unreadable", message=message_id, reason=tidy(problem))
+
+
+def tidy(text: str) -> str:
+    """Text from outside, in a form that every database can store."""
+    text = text[:2000]
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
+class GroupCommit:
+    """Lets listeners share a commit: all that arrive in one turn of the event loop.
+
+    The commit blocks the loop on purpose. Listeners have nothing to say until it is done, and
+    what arrives meanwhile makes the next group.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.waiting: list[tuple[Incoming, asyncio.Future[int]]] = []
+
+    def store(self, message: Incoming) -> asyncio.Future[int]:
+        """The message's id, once it is durable. Raises `Unavailable` if it may not be."""
+        loop = asyncio.get_running_loop()
+        if not self.waiting:
+            loop.call_soon(self.commit)
+        self.waiting.append((message, stored := loop.create_future()))
+        return stored
+
+    def commit(self) -> None:
+        group, self.waiting = self.waiting, []
+        try:
+            with self.database.write() as tx:
+                ids = [receive(tx, message) for message, _ in group]
+        except Exception as error:
+            for _, stored in group:
+                if not stored.done():
+                    stored.set_exception(error)
+        else:
+            for (_, stored), message_id in zip(group, ids, strict=True):
+                if not stored.done():
+                    stored.set_result(message_id)

@@ -1,0 +1,46 @@
+"""Puts a report together from the record alone, so that every attempt sends the same."""
+
+from collections.abc import Sequence
+
+from lisbridge import clock
+from lisbridge.pipeline.lab import Lab
+from lisbridge.records import Report, Status
+from lisbridge.store import cases, outbox, provenance
+from lisbridge.store.transaction import Reader
+
+
+def reports(tx: Reader, lab: Lab, report_ids: Sequence[int]) -> dict[int, Report]:
+    stored = outbox.fetch_reports(tx, report_ids)
+    calls = cases.fetch_calls(tx, [report.call_id for report in stored.values()])
+    setups = {id_: provenance.setup(tx, id_) for id_ in {c.setup_id for c in calls.values()}}
+    built = {}
+    for report in stored.values():
+        call, release = calls[report.call_id], report.content
+        setup, made = setups[call.setup_id], call.content
+        built[report.id] = Report(
+            id=report.control_id,
+            case=release.case or report.control_id,
+            version=release.version,
+            issued=clock.moment(report.at, lab.zone),
+            status=Status(report.status),
+            lab=lab.site.lab.name,
+            assay=call.assay,
+            title=setup.title,
+            specimen=call.specimen,
+            patient=made.patient,
+            order=made.order,
+            collected=made.collected,
+            label=report.label,
+            # A reviewer's words, or a retraction's, stand in place of the model's evidence.
+            score=None if release.reason else made.call.score,
+            reason=release.reason or made.call.reason,
+            previous=release.previous,
+            model=setup.model,
+            model_digest=setup.model_digest,
+            plugin=setup.plugin,
+            plugin_version=setup.version,
+            labels=setup.labels,
+            intended_use=setup.intended_use,
+            signer=release.signer,
+        )
+    return built

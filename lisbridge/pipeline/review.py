@@ -1,0 +1,108 @@
+"""The other way to release: a reviewer's signature, bound to the digest of the call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lisbridge.assay import AMBIGUOUS
+from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.pipeline import history
+from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.receive import tidy
+from lisbridge.pipeline.release import Releaser
+from lisbridge.settings.load import Entry
+from lisbridge.store import cases
+from lisbridge.store.bodies import CaseRow, CaseState, Meaning, Release
+from lisbridge.store.cases import EVERY_ASSAY, StoredCall
+from lisbridge.store.tables import cases as case_table
+from lisbridge.store.tables import pending, signatures, suspensions
+from lisbridge.store.transaction import Writer
+
+
+class Signer(NamedTuple):
+    """Somebody who has just proved who they are."""
+
+    user: str
+    name: str
+
+
+class Decision(NamedTuple):
+    meaning: Meaning
+    reason: str = ""
+    label: str | None = None  # of an override
+    amends: int | None = None  # the report that the reviewer saw, if the call is already out
+
+
+def sign(lab: Lab, call_ids: Sequence[int], signer: Signer, decision: Decision) -> list[CaseRow]:
+    """Signs every call or none. A rejection tells the LIS "no result", and why."""
+    if decision.meaning is not Meaning.APPROVED and not decision.reason.strip():
+        raise LisbridgeError(f"A call can be {decision.meaning} only with a reason.")
+    dependants = {name: lab.configuration.dependants(name) for name in lab.assays}
+    with lab.database.write(signer.user) as tx:
+        found = cases.fetch_calls(tx, call_ids)
+        if unknown := [call_id for call_id in call_ids if call_id not in found]:
+            raise LisbridgeError(f"There is no call {unknown[0]}. See `lisbridge review list`.")
+        rows = [signable(tx, lab, call, decision) for call in found.values()]
+        for row in rows:
+            for dependant in dependants[row.assay]:
+                tx.add(pending, dependant, row.episode)
+        return [signed(tx, lab.entry(row.assay), row, signer, decision) for row in rows]
+
+
+def signable(tx: Writer, lab: Lab, call: StoredCall, decision: Decision) -> CaseRow:
+    entry = lab.entry(call.assay)
+    row = cases.of_episodes(tx, call.assay, [call.episode])[call.episode]
+    if row.call_id != call.id:
+        raise LisbridgeError(f"Call {call.id} was superseded by call {row.call_id}. Review that.")
+    if row.state == CaseState.RELEASED and row.report_id != decision.amends:
+        raise LisbridgeError(f"Call {call.id} has already been released.")
+    if row.state not in (CaseState.HELD, CaseState.RELEASED):
+        raise LisbridgeError(f"Call {call.id} cannot be signed. It is {row.state}: {row.note}.")
+    touched = {s.episode for h in history.load(tx, entry.settings, [call.episode]) for s in h.sets}
+    if touched & cases.pending_episodes(tx, lab.configuration.lineage(call.assay)):
+        raise LisbridgeError(f"News for call {call.id} has just come in. Look again in a moment.")
+    return row
+
+
+def choices(entry: Entry) -> list[str]:
+    """What a reviewer may override to. That includes classes which the model cannot call."""
+    return list(dict.fromkeys((*entry.assay.model.labels, *entry.assay.labels, AMBIGUOUS)))
+
+
+def signed(tx: Writer, entry: Entry, row: CaseRow, signer: Signer, decision: Decision) -> CaseRow:
+    label, reason = row.label, tidy(decision.reason.strip())
+    if decision.meaning is Meaning.REJECTED:
+        label = None
+    elif decision.meaning is Meaning.OVERRIDDEN:
+        if (label := decision.label) not in choices(entry):
+            raise LisbridgeError(f"No label '{label}'. {suggest(label or '', choices(entry))}")
+    elif row.state == CaseState.RELEASED:
+        raise LisbridgeError("A released call can be overridden or rejected, not approved again.")
+    digest = cases.call_digest(tx, row.call_id or 0)
+    values = (row.call_id, digest, *signer, decision.meaning.value, label, reason)
+    signature_id = tx.record(
+        decision.meaning.value, signatures, values, row.specimen, row.patient, row.assay
+    )
+    overruled = decision.meaning is not Meaning.APPROVED
+    words = f"{decision.meaning.capitalize()} on review: {reason}" if overruled else ""
+    content = Release(reason=words, signer=signer.name, overruled=overruled)
+    row = row._replace(state=CaseState.RELEASED.value, note=words, label=label, changed=tx.at)
+    row = Releaser(tx, entry, [row]).send(row, content, signature_id)
+    tx.add(case_table, *row)
+    return row
+
+
+def suspend(lab: Lab, assay: str | None, reason: str, actor: str) -> None:
+    """Stops auto-release at once, for one assay or all. Retractions still go out."""
+    name = lab.entry(assay).name if assay else EVERY_ASSAY
+    with lab.database.write(actor) as tx:
+        tx.add(suspensions, name, tidy(reason))
+        tx.log("suspended", assay=assay, reason=reason)
+
+
+def resume(lab: Lab, assay: str | None, reason: str, actor: str) -> None:
+    """Calls that were held meanwhile stay held."""
+    with lab.database.write(actor) as tx:
+        if not cases.lift_suspension(tx, assay or EVERY_ASSAY):
+            names = ", ".join(cases.suspended(tx)).replace(EVERY_ASSAY, "all assays") or "nothing"
+            raise LisbridgeError(f"There is no such suspension. Suspended now: {names}.")
+        tx.log("resumed", assay=assay, reason=reason)

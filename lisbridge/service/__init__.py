@@ -1,0 +1,1 @@
+"""The running service: listeners, timers and the pipeline, wired together."""

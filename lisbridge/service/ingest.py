@@ -1,0 +1,28 @@
+"""`ingest`: takes files through the pipeline with no service running."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.pipeline.lab import Lab, os_user
+from lisbridge.pipeline.receive import Incoming, receive
+from lisbridge.service.stages import drain, pipeline
+from lisbridge.sources.folder import MOST_BYTES
+
+
+def ingest(lab: Lab, source: str, paths: Sequence[Path]) -> tuple[list[int], bool]:
+    """The ids of the messages, and False if they were left to a service that is running."""
+    if source not in lab.settings.sources:
+        raise LisbridgeError(f"No source '{source}'. {suggest(source, lab.settings.sources)}")
+    for path in paths:
+        if path.stat().st_size > MOST_BYTES:
+            raise LisbridgeError(f"{path} is over the limit of {MOST_BYTES >> 20} MiB.")
+    ids = []
+    for path in paths:
+        with lab.database.write(os_user()) as tx:
+            ids.append(receive(tx, Incoming(source, path.name, path.read_bytes())))
+    with lab.database.sole_service() as alone:
+        if alone:
+            with pipeline(lab) as stages:
+                drain(lab.database, stages)
+    return ids, alone

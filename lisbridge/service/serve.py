@@ -1,0 +1,116 @@
+"""`serve`: listeners on the event loop, pollers on timers, and a thread for each stage."""
+
+import asyncio
+import logging
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import datetime
+from importlib.metadata import version
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.cron import CronTrigger
+from apscheduler.triggers.interval import IntervalTrigger
+
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline.classify import wake_overdue
+from lisbridge.pipeline.lab import Lab, os_user
+from lisbridge.pipeline.receive import GroupCommit
+from lisbridge.service.stages import Guarded, Stage, StageThread, pipeline
+from lisbridge.sources.base import Listener, Poller
+from lisbridge.store.database import Unavailable
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 15
+
+
+def serve(lab: Lab) -> None:
+    """Runs until SIGINT or SIGTERM. Work that is still queued then goes on at the next start."""
+    kinds = lab.configuration.registry.all("sources")
+    sys.setswitchinterval(0.001)  # an ACK should not wait long for a busy stage
+    with lab.database.sole_service() as alone:
+        if not alone:
+            raise LisbridgeError(f"Another lisbridge is already running on {lab.database.file}.")
+        sources = [kinds[s.type](name, s, lab.database) for name, s in lab.settings.sources.items()]
+        asyncio.run(run(lab, sources))
+
+
+async def run(lab: Lab, sources: list[Listener | Poller]) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with AsyncExitStack() as stack:
+        stages = stack.enter_context(pipeline(lab))
+        stack.enter_context(on_record(lab))
+        stack.enter_context(threads(lab, stages))
+        stack.enter_context(timers(lab, [s for s in sources if isinstance(s, Poller)]))
+        inbox = GroupCommit(lab.database)
+        for listener in (s for s in sources if isinstance(s, Listener)):
+            await listener.start(inbox)
+            stack.push_async_callback(listener.stop)
+        log.info("ready")
+        await stop.wait()
+    log.info("stopped")
+
+
+@contextmanager
+def on_record(lab: Lab) -> Iterator[None]:
+    with lab.database.write(os_user()) as tx:
+        tx.log("started", version=version("lisbridge"), host=socket.gethostname())
+    try:
+        yield
+    finally:
+        with suppress(Unavailable), lab.database.write(os_user()) as tx:
+            tx.log("stopped", host=socket.gethostname())
+
+
+@contextmanager
+def threads(lab: Lab, stages: list[Stage]) -> Iterator[None]:
+    stopping = threading.Event()
+    running = [StageThread(lab.database, stage, stopping) for stage in stages]
+    for thread in running:
+        thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        deadline = time.monotonic() + STOP_SECONDS
+        for thread in running:
+            thread.wake.set()
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+
+@contextmanager
+def timers(lab: Lab, pollers: list[Poller]) -> Iterator[None]:
+    # A timer that fires late runs once, late. By default it would be skipped.
+    defaults = {"coalesce": True, "misfire_grace_time": None}
+    scheduler = BackgroundScheduler(timezone=lab.zone, job_defaults=defaults)
+    stopping = threading.Event()
+
+    def repeat(job: Guarded) -> None:
+        while job() and not stopping.is_set():
+            pass
+
+    def add(name: str, step: Callable[[], bool], seconds: float, cron: str | None = None) -> None:
+        job = [Guarded(lab.database, name, step)]
+        if cron:
+            scheduler.add_job(repeat, CronTrigger.from_crontab(cron, lab.zone), job)
+        else:
+            trigger = IntervalTrigger(seconds=seconds, timezone=lab.zone)
+            scheduler.add_job(repeat, trigger, job, next_run_time=datetime.now(lab.zone))
+
+    for poller in pollers:
+        settings = poller.settings
+        add(f"source {poller.source}", poller.poll, settings.every.total_seconds(), settings.cron)
+    add("patience", lambda: wake_overdue(lab), 2)
+    scheduler.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        scheduler.shutdown()

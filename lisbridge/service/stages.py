@@ -1,0 +1,135 @@
+"""The pipeline's stages, wired to their queues."""
+
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Table
+
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline.classify import Classify
+from lisbridge.pipeline.deliver import Deliver
+from lisbridge.pipeline.lab import Lab, os_user
+from lisbridge.pipeline.read import Read
+from lisbridge.store import provenance, tables
+from lisbridge.store.alerts import set_alert
+from lisbridge.store.database import Database, Unavailable
+from lisbridge.store.transaction import Overtaken
+
+log = logging.getLogger(__name__)
+
+IDLE = 0.25  # between looks for work that another process queued
+PACE = 0.01  # under load a stage steps no more often than this, so that its batches grow
+RETRY = 1.0
+
+
+class Stage(NamedTuple):
+    name: str
+    queue: Table
+    step: Callable[[], bool]  # True if there was work
+
+
+@contextmanager
+def pipeline(lab: Lab) -> Iterator[list[Stage]]:
+    """Puts the configuration on record, and gives the stages in the order of a result's way."""
+    document = lab.settings.model_dump(mode="json")
+    with lab.database.write(os_user()) as tx:
+        configuration_id = provenance.keep_configuration(tx, document)
+    kinds = lab.configuration.registry.all("destinations")
+    with ExitStack() as stack:
+        stages = [Stage("read", tables.unread, Read(lab, configuration_id).step)]
+        for name, entry in lab.assays.items():
+            classify = stack.enter_context(closing(Classify(lab, entry, configuration_id)))
+            stages.append(Stage(f"assay {name}", tables.pending, classify.step))
+        for name, settings in lab.settings.destinations.items():
+            deliver = stack.enter_context(
+                closing(Deliver(lab, name, kinds[settings.type](settings)))
+            )
+            stages.append(Stage(f"destination {name}", tables.outbox, deliver.step))
+        yield stages
+
+
+def drain(database: Database, stages: list[Stage]) -> None:
+    """Runs the stages in this thread until none has work that it can do now."""
+    while sum(once(database, stage.name, stage.step) for stage in stages):
+        pass
+
+
+def once(database: Database, job: str, step: Callable[[], bool]) -> bool:
+    try:
+        with database.exclusive(job) as mine:
+            return mine and step()
+    except Overtaken:
+        return True
+
+
+class Guarded:
+    """A job that outlives its failures. While it fails, an alert is open."""
+
+    def __init__(self, database: Database, name: str, step: Callable[[], bool]) -> None:
+        self.database = database
+        self.name = name
+        self.step = step
+        self.problem: str | None = None
+        self.alerted: str | None = ""  # unknown at first: an earlier run may have left one open
+
+    def __call__(self) -> bool:
+        try:
+            return once(self.database, self.name, self.attempt)
+        except Unavailable as error:
+            self.note(str(error))
+            return False
+
+    def attempt(self) -> bool:
+        busy = False
+        try:
+            busy = self.step()
+            self.note(None)
+        except (Unavailable, Overtaken):
+            raise
+        except Exception as error:
+            self.note(harmless(error))
+        if self.problem != self.alerted:
+            set_alert(self.database, self.name, self.problem and f"{self.name}: {self.problem}")
+            self.alerted = self.problem
+        return busy
+
+    def note(self, problem: str | None) -> None:
+        if problem != self.problem:
+            log.warning("%s: %s", self.name, problem or "working again")
+        self.problem = problem
+
+
+def harmless(error: Exception) -> str:
+    """Words for a log or an alert. A foreign error's own might hold a patient's data."""
+    if isinstance(error, LisbridgeError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {last.name}, {Path(last.filename).name}:{last.lineno}"
+
+
+class StageThread(threading.Thread):
+    def __init__(self, database: Database, stage: Stage, stopping: threading.Event) -> None:
+        # A daemon, so that a hung plugin or LIS cannot keep the service from ending.
+        super().__init__(name=stage.name, daemon=True)
+        self.job = Guarded(database, stage.name, stage.step)
+        self.wake = database.watch(stage.queue)
+        self.stopping = stopping
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            self.wake.clear()
+            began = time.monotonic()
+            if self.job():
+                time.sleep(max(0.0, began + PACE - time.monotonic()))
+            elif self.job.problem:
+                self.stopping.wait(RETRY)
+            else:
+                self.wake.wait(IDLE)

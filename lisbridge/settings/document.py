@@ -1,0 +1,133 @@
+"""Reads the YAML file, and words each mistake with its file, line, key and likely fix."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from lisbridge.errors import LisbridgeError, suggest
+
+MOST_BYTES = 1 << 20
+MOST_VALUES = 200_000  # with aliases expanded
+MOST_DEPTH = 20
+
+Key = tuple[str | int, ...]
+M = TypeVar("M", bound=BaseModel)
+
+
+class Mistake(LisbridgeError):
+    """A mistake that already names its place."""
+
+
+class Document:
+    """Scalars stay text until a field gives them a type, so the code `00123` is not octal."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Key, int] = {}
+        if not path.is_file():
+            raise LisbridgeError(f"There is no {path}. Pass --config, or run `lisbridge init DIR`.")
+        if path.stat().st_size > MOST_BYTES:
+            raise LisbridgeError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes.")
+        try:
+            root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            line = mark.line + 1 if mark else 1
+            fix = "Check the indentation, brackets and quotes here and just above."
+            raise Mistake(f"{path}, line {line}: {error.problem}. {fix}") from None
+        except yaml.YAMLError:
+            raise Mistake(f"{path} is not text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise Mistake(f"{path} is nested deeper than {MOST_DEPTH} levels.") from None
+        if not isinstance(root, yaml.MappingNode):
+            raise Mistake(f"{path} must hold keys such as `lab`, `sources` and `assays`.")
+        self.data: dict[str, Any] = self._plain(root, ())
+
+    def _plain(self, node: yaml.Node, key: Key) -> Any:
+        self.lines.setdefault(key, node.start_mark.line + 1)
+        if len(key) > MOST_DEPTH or len(self.lines) > MOST_VALUES:
+            limits = f"{MOST_DEPTH} levels or {MOST_VALUES:,} values"
+            raise self.mistake(key[:3], f"more than the limit of {limits}.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, (*key, index)) for index, item in enumerate(node.value)]
+        if not isinstance(node, yaml.MappingNode):
+            return node.value
+        mapping: dict[str, Any] = {}
+        for name, value in node.value:
+            inner = (*key, name.value if isinstance(name, yaml.ScalarNode) else "?")
+            twice = inner in self.lines
+            self.lines[inner] = name.start_mark.line + 1
+            if twice:
+                raise self.mistake(inner, "this key is given twice. Remove one.")
+            if name.value == "<<" and isinstance(value, yaml.MappingNode):
+                mapping = self._plain(value, inner) | mapping
+            elif value.tag != "tag:yaml.org,2002:null":
+                mapping[str(inner[-1])] = self._plain(value, inner)
+        return mapping
+
+    def expanded(self, value: Any, key: Key) -> Any:
+        """With each ${VAR} taken from the environment."""
+        if isinstance(value, dict):
+            return {name: self.expanded(item, (*key, name)) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.expanded(item, (*key, index)) for index, item in enumerate(value)]
+        try:
+            return re.sub(r"\$\{(\w+)\}", lambda match: os.environ[match[1]], value)
+        except KeyError as unset:
+            raise self.mistake(key, f"the environment variable {unset} is not set.") from None
+
+    def typed(self, kind: type[M], data: Any, key: Key = ()) -> M:
+        with self.at(*key, kind=kind):
+            return kind.model_validate(data, context={"folder": self.path.absolute().parent})
+
+    @contextmanager
+    def at(self, *key: str | int, kind: type[BaseModel] | None = None) -> Iterator[None]:
+        """Puts down to this key whatever goes wrong inside."""
+        try:
+            yield
+        except ValidationError as error:
+            lines = [self.place((*key, *e["loc"])) + explain(e, kind) for e in error.errors()]
+            raise Mistake("\n".join(lines[:20])) from None
+        except Mistake:
+            raise
+        except (LisbridgeError, OSError) as error:
+            raise self.mistake(key, str(error)) from None
+
+    def mistake(self, key: Key, problem: str) -> Mistake:
+        return Mistake(self.place(key) + problem)
+
+    def place(self, key: Key) -> str:
+        nearest = next(key[:n] for n in range(len(key), -1, -1) if key[:n] in self.lines)
+        return f"{self.path}, line {self.lines[nearest]}, {'.'.join(map(str, key))}: "
+
+
+def explain(error: ErrorDetails, kind: type[BaseModel] | None) -> str:
+    """Never quotes the value, which may be a secret."""
+    name, section = str(error["loc"][-1:][0] if error["loc"] else ""), kind
+    for step in error["loc"][:-1]:
+        if section and (field := section.model_fields.get(str(step))):
+            section = section_in(field.annotation)
+    fields = section.model_fields if section else {}
+    if error["type"] == "extra_forbidden":
+        return f"unknown key. {suggest(name, fields)}"
+    if error["type"] == "missing":
+        hint = fields[name].description if name in fields else None
+        return f"this key is required. {hint or 'Add it.'}"
+    if error["type"] in ("list_type", "tuple_type"):
+        return "this must be a list, such as [one, two]."
+    if error["type"] in ("dict_type", "model_type"):
+        return "this must be keys with values, indented below it or in {braces}."
+    return error["msg"].removeprefix("Value error, ").rstrip(".") + "."
+
+
+def section_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)

@@ -1,0 +1,128 @@
+"""The whole configuration: its sections typed, its plugins loaded, its references checked."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from lisbridge.assay import AMBIGUOUS, Assay
+from lisbridge.assay.criteria import Criteria
+from lisbridge.assay.registry import Registry, find_assay
+from lisbridge.errors import suggest
+from lisbridge.formats.reading import Format
+from lisbridge.settings.document import Document, Key
+from lisbridge.settings.sections import AssaySettings, Settings
+from lisbridge.settings.site import load_site
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One of the YAML's `assays`, bound to its plugin and model."""
+
+    name: str
+    settings: AssaySettings
+    assay: Assay
+    shadow: Assay | None
+    criteria: Criteria
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    assays: dict[str, Entry]
+    registry: Registry
+
+    @property
+    def formats(self) -> list[Format]:
+        """A plugin's come first, so that it can claim files that one of ours would try."""
+        return list(self.registry.all("formats").values())
+
+    def dependants(self, assay: str) -> list[str]:
+        entries = self.settings.assays.items()
+        return [name for name, entry in entries if entry.when and entry.when.assay == assay]
+
+    def lineage(self, assay: str) -> list[str]:
+        """The assays that must run first, and then this one."""
+        when = self.settings.assays[assay].when
+        return [*self.lineage(when.assay), assay] if when else [assay]
+
+
+def load(document: Document) -> Configuration:
+    data = document.expanded(document.data, ())
+    ends = {part: data[part] for part in ("sources", "destinations") if part in data}
+    ends = {part: items for part, items in ends.items() if isinstance(items, dict)}
+    rest = {key: value for key, value in data.items() if key not in ends}
+    registry = Registry.with_builtins()
+    for index, name in enumerate(document.typed(Settings, rest).plugins):
+        with document.at("plugins", index):
+            registry.load(name)
+    for part, items in ends.items():
+        kinds = registry.all(part)
+        rest[part] = {
+            name: end(document, kinds, item, (part, name)) for name, item in items.items()
+        }
+    settings = document.typed(Settings, rest)
+    assays = {name: bind(document, settings, name) for name in settings.assays}
+    for entry in assays.values():
+        check_references(document, settings, entry)
+        check_dependency(document, assays, entry)
+    return Configuration(settings, assays, registry)
+
+
+def end(document: Document, kinds: dict[str, Any], item: Any, key: Key) -> Any:
+    """A source's or a destination's settings, of the class that its `type` names."""
+    kind = str(item.get("type", "")) if isinstance(item, dict) else ""
+    if kind not in kinds:
+        problem = f"there is no type '{kind}'." if kind else "this key is required."
+        raise document.mistake((*key, "type"), f"{problem} {suggest(kind, kinds)}")
+    if key[0] == "sources":
+        item = {"timezone": load_site(document).lab.timezone} | item
+    return document.typed(kinds[kind].settings_type, item, key)
+
+
+def bind(document: Document, settings: Settings, name: str) -> Entry:
+    entry, key = settings.assays[name], ("assays", name)
+    with document.at(*key, "plugin"):
+        plugin = find_assay(entry.plugin)
+    document.typed(plugin.options_type, entry.options, (*key, "options"))
+
+    def bound(field: str, model: str) -> Assay:
+        with document.at(*key, field):
+            assay = plugin.bind(plugin.find_model(model, document.path.parent), entry.options)
+        if assay.model.made_up and not settings.demo:
+            problem = "this model was fitted on made-up data, so it runs only with `demo: true`."
+            raise document.mistake((*key, field), problem)
+        return assay
+
+    wanted = plugin.criteria.model_dump() | entry.criteria
+    criteria = document.typed(type(plugin.criteria), wanted, (*key, "criteria"))
+    shadow = bound("shadow", entry.shadow) if entry.shadow else None
+    return Entry(name, entry, bound("model", entry.model), shadow, criteria)
+
+
+def check_references(document: Document, settings: Settings, entry: Entry) -> None:
+    key, own = ("assays", entry.name), entry.settings
+    known(document, (*key, "sources"), own.sources, settings.sources)
+    known(document, (*key, "send_to"), own.send_to, settings.destinations)
+    if not own.orders and (own.gather or entry.assay.needs_order):
+        problem = "this assay runs only when ordered. List the order codes, such as [RCC-RISK]."
+        raise document.mistake((*key, "orders"), problem)
+
+
+def check_dependency(document: Document, assays: dict[str, Entry], entry: Entry) -> None:
+    key, chain = ("assays", entry.name, "when"), [entry]
+    while when := chain[-1].settings.when:
+        own = ("assays", chain[-1].name, "when")
+        known(document, (*own, "assay"), [when.assay], assays)
+        first = assays[when.assay]
+        known(document, (*own, "label"), [when.label], [*first.assay.model.labels, AMBIGUOUS])
+        if any(link is first for link in chain):
+            raise document.mistake(key, "these assays wait for each other. Remove one `when`.")
+        if entry.settings.gather or first.settings.gather:
+            raise document.mistake(key, "`when` cannot join an assay that has `gather`.")
+        chain.append(first)
+
+
+def known(document: Document, key: Key, names: list[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise document.mistake(key, f"there is no '{name}'. {suggest(name, choices)}")

@@ -1,0 +1,75 @@
+"""The sections of the YAML. Each kind of source and destination adds keys of its own."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Literal
+
+from pydantic import Field, SerializeAsAny
+
+from lisbridge import formats
+from lisbridge.formats.reading import Format, Reading
+from lisbridge.records import Naming, Report, ResultSet
+from lisbridge.settings.fields import Duration, Name, Section
+from lisbridge.settings.site import Site
+
+
+class SourceSettings(Section, Reading):
+    type: str
+    platform: str = Field(description="Your name for the method that measures its values.")
+    namespace: str = Field("", description="Only if its specimen ids are not the lab's.")
+
+    def read(self, data: bytes, name: str, known: Sequence[Format]) -> list[ResultSet]:
+        """Reads a message that this source stored. Opens no connection: replay calls it too."""
+        return formats.read(data, name, self, known)
+
+
+class DestinationSettings(Section):
+    type: str
+    tests: dict[str, str] = Field({}, description="The LIS's test code for each assay.")
+    labels: dict[str, str] = Field({}, description="The LIS's code for each label.")
+    code_system: str = Field("L", description="The coding system of those codes.")
+    attempts: int = Field(5, ge=1, description="Rejections after which a report is set aside.")
+    longest_pause: Duration = Field(timedelta(seconds=30), description="Between two attempts.")
+
+    def naming(self, report: Report) -> Naming:
+        label = report.label and self.labels.get(report.label, report.label)
+        return Naming(self.tests.get(report.assay, report.assay), label, self.code_system)
+
+
+class When(Section):
+    assay: str = Field(description="The assay whose call decides.")
+    label: str = Field(description="The label that it must have.")
+
+
+class AssaySettings(Section):
+    plugin: str = Field(description="An installed plugin; see `lisbridge plugins list`.")
+    model: str = Field(description="A model that the plugin ships, or a file.")
+    sources: list[str] = Field(min_length=1, description="The sources whose values it uses.")
+    release: Literal["auto", "review"] = Field(description="Say `auto` or `review`.")
+    send_to: list[str] = Field([], description="The destinations of its reports.")
+    options: dict[str, Any] = Field({}, description="See `lisbridge plugins show`.")
+    when: When | None = Field(None, description="Run only on another assay's call.")
+    orders: list[str] = Field([], description="Run only if ordered under one of these codes.")
+    gather: Duration | None = Field(
+        None,
+        description="Use all the patient's specimens from this long before or after the order.",
+    )
+    patience: Duration = Field(
+        timedelta(hours=4), description="How long to wait for inputs that it can do without."
+    )
+    shadow: str | None = Field(None, description="A candidate model: stored, and never sent.")
+    criteria: dict[str, Any] = Field({}, description="Changes to what a validation must show.")
+    time_limit: Duration = Field(timedelta(seconds=20), description="For one batch of cases.")
+
+
+class Settings(Site):
+    model_config = Section.model_config
+
+    demo: bool = Field(False, description="Allows models that were fitted on made-up data.")
+    plugins: list[str] = Field([], description="Plugins that add formats, sources or destinations.")
+    reuse_window: Duration = Field(
+        timedelta(days=90), description="After this long, a specimen id means a new specimen."
+    )
+    sources: dict[Name, SerializeAsAny[SourceSettings]] = {}
+    destinations: dict[Name, SerializeAsAny[DestinationSettings]] = {}
+    assays: dict[Name, AssaySettings] = {}

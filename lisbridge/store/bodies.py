@@ -1,0 +1,119 @@
+"""What the JSON `body` of each record holds, and the words that the tables use."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from lisbridge.assay import Call, Case, Input, Picture
+from lisbridge.records import Order, Patient, ResultSet
+
+
+class Role(StrEnum):
+    PATIENT = "patient"
+    CONTROL = "control"
+    IGNORED = "ignored"
+
+
+class CaseState(StrEnum):
+    WAITING = "waiting"  # for inputs
+    STOPPED = "stopped"  # by two patients on one specimen
+    IDLE = "idle"  # the assay does not apply: not ordered, cancelled, or another tumour
+    HELD = "held"
+    RELEASED = "released"
+
+
+class Meaning(StrEnum):
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    OVERRIDDEN = "overridden"
+
+
+class Setup(Struct, frozen=True):
+    """Everything but a case's inputs that goes into a call and its report."""
+
+    assay: str
+    plugin: str
+    version: str
+    model: str
+    model_digest: str
+    options: dict[str, Any]
+    inputs: tuple[Input, ...]
+    labels: tuple[str, ...]
+    title: str
+    intended_use: str
+    picture: Picture
+
+
+class Classification(Struct, frozen=True, omit_defaults=True):
+    """The body of a call."""
+
+    call: Call
+    case: Case | None  # None where the plugin was not asked
+    result_sets: tuple[int, ...]  # where the inputs came from
+    seen: int  # the latest result set or amendment that was taken into account
+    platforms: tuple[str, ...] = ()
+    patient: Patient | None = None
+    order: Order | None = None
+    collected: datetime | None = None
+    holds: tuple[str, ...] = ()  # why it was not auto-released
+
+
+class Release(Struct, frozen=True, omit_defaults=True):
+    """The body of a report: what the call and the signature do not say."""
+
+    destinations: tuple[str, ...] = ()
+    version: int = 1
+    case: str = ""  # the control id of the case's first report, if this is not it
+    previous: str | None = None
+    reason: str = ""  # in place of the call's
+    signer: str | None = None
+    overruled: bool = False  # a reviewer's last word on the case was not the model's
+
+
+class Amendment(Struct, frozen=True, omit_defaults=True):
+    """An admin's decision on a specimen."""
+
+    reason: str
+    exclude: tuple[tuple[str, str, str], ...] = ()  # observations, by code, place and text
+    settle: Patient | None = None  # whose specimen it is
+    cancel: str = ""  # an assay
+    reclassify: str = ""  # an assay
+
+    def binds(self, assay: str) -> bool:
+        """Whether it changes what that assay's call rests on, so that a reviewer must look."""
+        return bool(self.exclude or self.settle or self.cancel == assay)
+
+
+class StoredSet(NamedTuple):
+    id: int
+    at: int
+    message_id: int
+    source: str
+    platform: str
+    episode: int
+    content: ResultSet
+
+
+class StoredAmendment(NamedTuple):
+    id: int
+    episode: int
+    content: Amendment
+
+
+class CaseRow(NamedTuple):
+    """Where a case stands. It can be worked out from the record."""
+
+    episode: int
+    assay: str
+    specimen: str
+    patient: str | None
+    state: str
+    note: str  # what it waits for, or why it is held
+    label: str | None  # the call's, or the one that a reviewer signed
+    call_id: int | None
+    report_id: int | None
+    seen: int
+    changed: int
+    due: int | None  # when it stops waiting for expected inputs

@@ -1,0 +1,63 @@
+"""Configurations, models, setups and validations: each stored once, and referred to by calls."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from lisbridge.assay import Model
+from lisbridge.store.bodies import Setup
+from lisbridge.store.tables import configurations, models, setups, validations
+from lisbridge.store.transaction import Reader, Writer, to_json
+
+VERDICTS = (
+    select(validations.c.platform, validations.c.id, validations.c.passed)
+    .where(validations.c.model == bindparam("model"))
+    .order_by(validations.c.id)
+)
+
+
+def keep_configuration(tx: Writer, document: dict[str, Any]) -> int:
+    body = to_json(document)
+    latest = tx.first(select(configurations).order_by(configurations.c.id.desc()).limit(1))
+    if latest and latest.body == body:
+        return int(latest.id)
+    return tx.record("configured", configurations, (body,))
+
+
+def keep_model(tx: Writer, model: Model) -> None:
+    if not tx.first(select(models.c.id).where(models.c.digest == model.digest)):
+        tx.record("model_added", models, (model.digest, model.encoded.decode()))
+        tx.flush()
+
+
+def keep_setup(tx: Writer, setup: Setup, model: Model) -> int:
+    keep_model(tx, model)
+    body = to_json(setup)
+    known: int | None = tx.scalar(select(setups.c.id).where(setups.c.body == body))
+    values = (setup.assay, model.digest, body)
+    return known or tx.record("set_up", setups, values, assay=setup.assay)
+
+
+def configuration(tx: Reader, configuration_id: int) -> dict[str, Any]:
+    body = tx.scalar(select(configurations.c.body).where(configurations.c.id == configuration_id))
+    return msgspec.json.decode(body, type=dict[str, Any])
+
+
+def model(tx: Reader, digest: str) -> Model:
+    return Model.decode(tx.scalar(select(models.c.body).where(models.c.digest == digest)).encode())
+
+
+def setup(tx: Reader, setup_id: int) -> Setup:
+    body = tx.scalar(select(setups.c.body).where(setups.c.id == setup_id))
+    return msgspec.json.decode(body, type=Setup)
+
+
+def standing_validations(tx: Reader, digest: str) -> dict[str, int]:
+    """By platform, the id of the model's latest validation, if that one passed."""
+    latest = {row.platform: row for row in tx.rows(VERDICTS, model=digest)}
+    return {platform: row.id for platform, row in latest.items() if row.passed}
+
+
+def validation_body(tx: Reader, validation_id: int) -> str:
+    return str(tx.scalar(select(validations.c.body).where(validations.c.id == validation_id)))

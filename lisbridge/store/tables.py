@@ -1,0 +1,173 @@
+"""The schema. Times are microseconds since 1970, UTC; a text `body` is JSON.
+
+A record table is append-only. Each of its rows has the id of the event that holds the row's
+digest, so all ids share one order. That digest covers every column: a new fact goes into `body`.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy.schema import SchemaItem
+
+metadata = MetaData()
+RECORDS: dict[str, Table] = {}
+
+# Only an INTEGER primary key is SQLite's own row id. It holds 64 bits all the same.
+Int = BigInteger().with_variant(Integer, "sqlite")
+
+
+def required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def optional(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind)
+
+
+def key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+def record(name: str, *items: SchemaItem) -> Table:
+    RECORDS[name] = Table(name, metadata, key("id", Int), required("at", Int), *items)
+    return RECORDS[name]
+
+
+events = Table(
+    "events",
+    metadata,
+    key("id", Int),
+    required("at", Int),
+    required("kind"),
+    required("actor"),
+    optional("specimen"),
+    optional("patient"),
+    optional("assay"),
+    optional("detail"),
+    optional("record"),  # the table whose row of the same id this event covers
+    optional("digest", LargeBinary),
+    required("hash", LargeBinary),  # of the previous hash and all the columns above
+    partial("events_specimen", "specimen", where="specimen IS NOT NULL"),
+)
+
+configurations = record("configurations", required("body"))
+models = record("models", required("digest"), required("body"), Index("models_digest", "digest"))
+setups = record("setups", required("assay"), required("model"), required("body"))
+validations = record(
+    "validations",
+    required("model"),
+    required("platform"),
+    required("passed", Int),
+    required("body"),
+    required("document", LargeBinary),
+)
+messages = record("messages", required("source"), required("name"), required("body", LargeBinary))
+result_sets = record(
+    "result_sets",
+    required("message_id", Int),
+    required("configuration_id", Int),
+    required("source"),
+    required("platform"),
+    required("namespace"),
+    required("specimen"),
+    optional("patient"),
+    required("role"),
+    optional("episode", Int),  # the first result set of this use of the specimen id
+    optional("collected", Int),
+    required("body"),
+    Index("result_sets_specimen", "specimen"),
+    Index("result_sets_episode", "episode"),
+    Index("result_sets_message", "message_id"),
+    partial("result_sets_patient", "patient", where="patient IS NOT NULL"),
+    partial("result_sets_controls", "id", where="role = 'control'"),
+)
+amendments = record(
+    "amendments",
+    required("episode", Int),
+    required("body"),
+    Index("amendments_episode", "episode"),
+)
+calls = record(
+    "calls",
+    required("assay"),
+    required("episode", Int),
+    required("specimen"),
+    required("setup_id", Int),
+    required("configuration_id", Int),
+    optional("shadow_of", Int),  # the live call that this one ran beside
+    optional("supersedes", Int),
+    optional("label"),
+    required("body"),
+)
+signatures = record(
+    "signatures",
+    required("call_id", Int),
+    required("call_digest", LargeBinary),
+    required("user"),
+    required("name"),
+    required("meaning"),
+    optional("label"),
+    required("reason"),
+)
+reports = record(
+    "reports",
+    required("call_id", Int),
+    optional("signature_id", Int),
+    required("status"),
+    optional("label"),
+    required("body"),
+)
+deliveries = record(
+    "deliveries",
+    required("report_id", Int),
+    required("destination"),
+    required("sent", LargeBinary),  # zlib
+    required("answer", LargeBinary),
+)
+
+# Work tables: mutable, and all but `cases` small.
+
+unread = Table("unread", metadata, key("message_id", Int), optional("error"))
+pending = Table(
+    "pending",
+    metadata,
+    Column("id", Int, primary_key=True),
+    required("assay"),
+    required("episode", Int),
+)
+cases = Table(
+    "cases",
+    metadata,
+    key("episode", Int),
+    key("assay"),
+    required("specimen"),
+    optional("patient"),
+    required("state"),
+    required("note"),
+    optional("label"),
+    optional("call_id", Int),
+    optional("report_id", Int),
+    required("seen", Int),
+    required("changed", Int),
+    optional("due", Int),
+    partial("cases_open", "state", where="state IN ('waiting', 'stopped', 'held')"),
+    sqlite_with_rowid=False,
+)
+outbox = Table(
+    "outbox",
+    metadata,
+    key("destination"),
+    key("report_id", Int),
+    required("specimen"),
+    required("attempts", Int),
+    optional("due", Int),  # null once it is set aside
+    optional("error"),
+    partial("outbox_failed", "destination", "specimen", where="attempts > 0"),
+    sqlite_with_rowid=False,
+)
+suspensions = Table("suspensions", metadata, key("assay"), required("reason"))
+alerts = Table("alerts", metadata, key("name"), required("text"), required("since", Int))

@@ -1,0 +1,58 @@
+"""Random forests that resample patients, so that out of bag means another patient."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier
+
+
+@dataclass(frozen=True)
+class Bagging:
+    values: NDArray[np.float32]
+    classes: NDArray[np.intp]  # numbered from 0, as the patients are
+    patients: NDArray[np.intp]
+    seed: int
+
+    def grow(self, trees: int, mtry: int) -> Iterator[tuple[Any, NDArray[np.intp]]]:
+        """Each tree, and the rows that it did not see."""
+        chance, patients = np.random.RandomState(self.seed), self.patients.max() + 1
+        for _ in range(trees):
+            draws = np.bincount(chance.randint(patients, size=patients), minlength=patients)
+            weights = draws[self.patients].astype(np.float64)
+            tree = DecisionTreeClassifier(
+                max_features=min(mtry, self.values.shape[1]), random_state=chance
+            )
+            with config_context(skip_parameter_validation=True, assume_finite=True):
+                tree.fit(self.values, self.classes, weights, check_input=False)
+            yield tree, np.flatnonzero(weights == 0)
+
+    def importances(self, trees: int) -> NDArray[np.float64]:
+        """The fall in out-of-bag accuracy when a column is shuffled, over its standard error."""
+        chance, width = np.random.default_rng(self.seed), self.values.shape[1]
+        columns, falls = np.arange(width), []
+        for tree, rows in self.grow(trees, int(width**0.5)):
+            if len(rows):
+                trials = np.tile(self.values[rows], (width + 1, 1, 1))  # the last stays as it is
+                trials[columns, :, columns] = chance.permuted(self.values[rows].T, axis=1)
+                calls = tree.tree_.predict(trials.reshape(-1, width)).argmax(axis=1)
+                right = (calls.reshape(width + 1, -1) == self.classes[rows]).mean(axis=1)
+                falls.append(right[-1] - right[:-1])
+        error = np.std(falls, axis=0) / len(falls) ** 0.5
+        scaled: NDArray[np.float64] = np.mean(falls, axis=0) / np.where(error > 0, error, 1)
+        return scaled
+
+    def aucs(self, sizes: range, mtry: int) -> dict[int, float]:
+        """The out-of-bag AUC of one forest, as it reaches each number of trees."""
+        votes = np.zeros((len(self.classes), self.classes.max() + 1))
+        truth, found = np.eye(votes.shape[1])[self.classes], {}
+        for size, (tree, rows) in enumerate(self.grow(sizes[-1], mtry), 1):
+            votes[rows] += tree.tree_.predict(self.values[rows])
+            if size in sizes:
+                shares = votes / votes.sum(axis=1, keepdims=True).clip(1)
+                found[size] = float(roc_auc_score(truth, shares))
+        return found

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.kit import kit_plugin  # noqa: F401
+from tests.support import lisbridge, listing
+
+# ruff: noqa: F811
+
+
+def test_a_broken_plugin_hides_no_other(tmp_path):
+    (tmp_path / "broken.py").write_text("import a_library_that_is_not_installed")
+    record = tmp_path / "broken-1.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Name: broken\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[lisbridge]\nbroken = broken\n")
+
+    rows = {r["name"]: r for r in listing("plugins", "list", env={"PYTHONPATH": str(tmp_path)})}
+
+    assert "a_library_that_is_not_installed" in rows["broken"]["error"]
+    assert rows["glioma-subtype"]["models"] == ["tcga-ensemble", "tcga-rank"]
+    assert rows["glioma-subtype"]["methods"] == ["paper", "rank"]
+    assert rows["glioma-subtype"]["error"] is None
+
+
+def test_show_gives_use_options_models_and_inputs():
+    shown = lisbridge("plugins", "show", "glioma-subtype")
+    for part in ("diffuse glioma", "min_accuracy", "Model tcga-rank", "PCLAF", "optional inputs"):
+        assert part in shown
+    assert "Did you mean 'glioma-subtype'" in lisbridge("plugins", "show", "glioma-subtyp", code=1)
+
+
+def test_a_new_plugin_installs_and_passes_its_own_test(kit_plugin):
+    # With -P the working folder is not on the path, so the installed copy is the one tested.
+    command = [sys.executable, "-P", "-m", "pytest", "-q", "tests"]
+    env = os.environ | kit_plugin.env
+    done = subprocess.run(command, cwd=kit_plugin.folder, env=env, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout
+
+    assay = kit_plugin.folder / "lisbridge_marker_ratio" / "__init__.py"
+    assert len(assay.read_text().splitlines()) < 30
+    [shown] = listing("plugins", "show", kit_plugin.name, env=kit_plugin.env)
+    assert [(model["name"], model["made_up"]) for model in shown["models"]] == [("example", True)]
+
+
+def test_a_new_plugin_classifies_its_example(kit_plugin):
+    command = ("classify", kit_plugin.name, "example.csv", "--model", "example")
+    calls = listing(*command, cwd=kit_plugin.folder, env=kit_plugin.env)
+    assert [(call["label"], call["score"]) for call in calls] == [
+        ("positive", 3),
+        ("negative", 0.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("My Assay", "small letters"), ("glioma", "is installed"), ("taken", "exists here")],
+)
+def test_new_refuses_a_name_that_cannot_work(tmp_path, name, cause):
+    (tmp_path / "taken").mkdir()
+    assert cause in lisbridge("plugins", "new", name, cwd=tmp_path, code=1)
+    assert [path.name for path in tmp_path.rglob("*")] == ["taken"]
