@@ -79,6 +79,7 @@ class Bench:
         self.config = {
             "lab": {"name": "Test Pathology", "timezone": "Europe/Berlin"},
             "database": database,
+            "console": {"enabled": False},
             "sources": {
                 "arrays": {"type": "mllp", "port": self.port, **array},
                 "drop": {

@@ -4,7 +4,22 @@ import sys
 
 import typer
 
-from lisbridge.cli import classify, explore, plugins, read, service, train, validate
+from lisbridge.cli import (
+    audit,
+    classify,
+    explore,
+    mend,
+    monitor,
+    operations,
+    plugins,
+    read,
+    review,
+    service,
+    setup,
+    train,
+    users,
+    validate,
+)
 from lisbridge.errors import LisbridgeError
 
 app = typer.Typer(
@@ -14,12 +29,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(setup.app)
 app.add_typer(service.app)
 app.add_typer(read.app)
 app.add_typer(classify.app)
 app.add_typer(train.app)
 app.add_typer(validate.app)
 app.add_typer(explore.app)
+app.add_typer(monitor.app)
+app.add_typer(operations.app)
+app.add_typer(review.app, name="review")
+app.add_typer(mend.app, name="mend")
+app.add_typer(audit.app, name="audit")
+app.add_typer(users.app, name="users")
 app.add_typer(plugins.app, name="plugins")
 
 

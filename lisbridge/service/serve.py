@@ -16,13 +16,17 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
+from lisbridge.audit import checkpoints
 from lisbridge.errors import LisbridgeError
+from lisbridge.monitor.jobs import jobs
 from lisbridge.pipeline.classify import wake_overdue
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.receive import GroupCommit
+from lisbridge.service.nodes import membership
 from lisbridge.service.stages import Guarded, Stage, StageThread, pipeline
 from lisbridge.sources.base import Listener, Poller
 from lisbridge.store.database import Unavailable
+from lisbridge.web.server import console
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +51,14 @@ async def run(lab: Lab, sources: list[Listener | Poller]) -> None:
     async with AsyncExitStack() as stack:
         stages = stack.enter_context(pipeline(lab))
         stack.enter_context(on_record(lab))
+        stack.enter_context(membership(lab))
         stack.enter_context(threads(lab, stages))
         stack.enter_context(timers(lab, [s for s in sources if isinstance(s, Poller)]))
         inbox = GroupCommit(lab.database)
         for listener in (s for s in sources if isinstance(s, Listener)):
             await listener.start(inbox)
             stack.push_async_callback(listener.stop)
+        stack.enter_context(console(lab))
         log.info("ready")
         await stop.wait()
     log.info("stopped")
@@ -65,8 +71,10 @@ def on_record(lab: Lab) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(Unavailable), lab.database.write(os_user()) as tx:
-            tx.log("stopped", host=socket.gethostname())
+        with suppress(Unavailable):
+            with lab.database.write(os_user()) as tx:
+                tx.log("stopped", host=socket.gethostname())
+            checkpoints.checkpoint(lab)
 
 
 @contextmanager
@@ -108,6 +116,9 @@ def timers(lab: Lab, pollers: list[Poller]) -> Iterator[None]:
         settings = poller.settings
         add(f"source {poller.source}", poller.poll, settings.every.total_seconds(), settings.cron)
     add("patience", lambda: wake_overdue(lab), 2)
+    add("checkpoint", lambda: bool(checkpoints.checkpoint(lab)), checkpoints.SECONDS)
+    for name, (step, seconds) in jobs(lab).items():
+        add(name, step, seconds)
     scheduler.start()
     try:
         yield

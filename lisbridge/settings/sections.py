@@ -9,7 +9,9 @@ from pydantic import Field, SerializeAsAny
 from lisbridge import formats
 from lisbridge.formats.reading import Format, Reading
 from lisbridge.records import Naming, Report, ResultSet
+from lisbridge.settings.console import ConsoleSettings
 from lisbridge.settings.fields import Duration, Name, Section
+from lisbridge.settings.monitoring import AlertSettings, Monitoring
 from lisbridge.settings.site import Site
 
 
@@ -17,6 +19,7 @@ class SourceSettings(Section, Reading):
     type: str
     platform: str = Field(description="Your name for the method that measures its values.")
     namespace: str = Field("", description="Only if its specimen ids are not the lab's.")
+    silence: Duration | None = Field(None, description="Alert if nothing comes for this long.")
 
     def read(self, data: bytes, name: str, known: Sequence[Format]) -> list[ResultSet]:
         """Reads a message that this source stored. Opens no connection: replay calls it too."""
@@ -41,7 +44,7 @@ class When(Section):
     label: str = Field(description="The label that it must have.")
 
 
-class AssaySettings(Section):
+class AssaySettings(Monitoring):
     plugin: str = Field(description="An installed plugin; see `lisbridge plugins list`.")
     model: str = Field(description="A model that the plugin ships, or a file.")
     sources: list[str] = Field(min_length=1, description="The sources whose values it uses.")
@@ -73,3 +76,5 @@ class Settings(Site):
     sources: dict[Name, SerializeAsAny[SourceSettings]] = {}
     destinations: dict[Name, SerializeAsAny[DestinationSettings]] = {}
     assays: dict[Name, AssaySettings] = {}
+    console: ConsoleSettings = Field(default_factory=ConsoleSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)

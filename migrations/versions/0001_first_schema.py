@@ -11,6 +11,11 @@ REFUSAL = "the lisbridge record is append-only"
 
 
 def upgrade() -> None:
+    import importlib, pkgutil
+    import lisbridge.store as store
+
+    for module in pkgutil.iter_modules(store.__path__):
+        importlib.import_module(f"lisbridge.store.{module.name}")
     metadata.create_all(op.get_bind())
     guard(["events", *RECORDS])
 

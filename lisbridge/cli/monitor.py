@@ -1,0 +1,5 @@
+"""Watching an assay in service."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Backups and moves."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Starting out."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Polls a table, view or query of the LIS."""
