@@ -119,7 +119,9 @@ def fit_ranks(values: Floats, classes: Columns) -> Ranks:
     ranked = np.array([ranks(row) for row in values])
     centre = ranked.mean(axis=0).round(4)
     # Not standardised: that would give weight to genes whose rank moves only with the platform.
-    model = LogisticRegression(max_iter=5000).fit(ranked - centre, classes)
+    # C has the least cross-validated log loss on TCGA. Balanced, or the rare TP2b is seldom called.
+    model = LogisticRegression(C=10, class_weight="balanced", max_iter=5000)
+    model.fit(ranked - centre, classes)
     planes = np.column_stack([model.coef_, model.intercept_]).round(4)
     if len(planes) == 1:
         planes = np.vstack([np.zeros_like(planes), planes])  # the second class against the first

@@ -11,6 +11,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import SVC
 
 from lisbridge.assay import Case
+from lisbridge.formats import read
+from lisbridge.formats.reading import Reading
 from tests.support import SHARED, needs_shared
 
 DATA = SHARED / "data" / "glioma"
@@ -77,11 +79,9 @@ def test_class_summaries_stand_in_for_the_training_cohort_and_case_mix_is_no_shi
 
 @needs_shared
 def test_normalisation_equals_nanostringnorm():
-    from lisbridge.formats import read
-    from lisbridge.formats.reading import Reading
-
     folder = SHARED / "samples" / "rcc"
     expected = pd.read_csv(folder / "gse74821_nanostringnorm_geomean.csv.gz", index_col=0)
+    probes = [heading.partition("(")[0] for heading in expected.columns[2:]]
     housekeeping = ["MRPL19", "PSMC4", "SF3A1", "RPLP0", "PUM1", "ACTB", "TFRC", "GUSB"]
     lanes = []
     for name in expected.index:
@@ -91,7 +91,7 @@ def test_normalisation_equals_nanostringnorm():
 
     assert len(lanes) == 48
     for lane, (_, row) in zip(lanes, expected.iterrows(), strict=True):
-        values, factors = normalise.normalise(lane, row.index[2:], references, housekeeping)
+        values, factors = normalise.normalise(lane, probes, references, housekeeping)
         assert [f.value for f in factors] + list(np.exp2(values)) == pytest.approx(list(row), 1e-8)
 
 
