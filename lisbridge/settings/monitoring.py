@@ -1,11 +1,91 @@
 """Control material, drift and alerts."""
 
-from lisbridge.settings.fields import Section
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field, FiniteFloat
+
+from lisbridge.assay import Input
+from lisbridge.assay.measure import Panel
+from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.settings.fields import Duration, Section
+
+Rule = Literal[
+    "1-2s", "1-3s", "2-2s", "2of3-2s", "R-4s", "3-1s", "4-1s", "6x", "8x", "9x", "10x", "12x"
+]
+Drift = Literal["inputs", "calls", "no_calls"]
+
+
+class Target(Section):
+    mean: FiniteFloat = Field(description="In the unit, or on the scale, that the assay takes.")
+    sd: FiniteFloat = Field(gt=0, description="The standard deviation.")
+
+
+class Control(Section):
+    """One lot of one level of control material."""
+
+    level: str = Field(min_length=1, description="Your name for the level, such as `low`.")
+    specimen: str = Field(min_length=1, description="The id that the instrument sends for it.")
+    lot: str = Field(min_length=1, description="The lot that the targets are for.")
+    targets: dict[str, Target] = Field(min_length=1, description="A mean and an SD by input.")
+    sources: list[str] = Field([], description="Where it is run. By default, on all the assay's.")
+
+    def runs_on(self, source: str) -> bool:
+        return not self.sources or source in self.sources
+
+
+class Qc(Section):
+    controls: list[Control] = Field(min_length=1, description="Each level and lot.")
+    every: Duration = Field(timedelta(days=1), description="Each level must pass this often.")
+    run: Duration = Field(timedelta(minutes=30), description="The longest that one run takes.")
+    rules: list[Rule] = Field(
+        ["1-3s", "2-2s", "R-4s", "4-1s", "10x"],
+        min_length=1,
+        description="The Westgard rules that reject a run.",
+    )
+    ignore: list[str] = Field([], description="Ids of other control material. `*` is a wildcard.")
+
+    def check(self, sources: Sequence[str], inputs: Sequence[Input]) -> None:
+        """Refuses controls that could never pass, or that could be taken for each other."""
+        panel = Panel(inputs)
+        for control in self.controls:
+            for source in set(control.sources) - set(sources):
+                raise LisbridgeError(
+                    f"the assay has no source '{source}'. {suggest(source, sources)}"
+                )
+            for code in control.targets:
+                if not panel.name_of(code):
+                    raise LisbridgeError(
+                        f"the assay has no input '{code}'. {suggest(code, panel.inputs)}"
+                    )
+        for source in sources:
+            own = [control for control in self.controls if control.runs_on(source)]
+            if len({(c.specimen.casefold(), c.lot.casefold()) for c in own}) < len(own):
+                raise LisbridgeError("two controls have the same specimen id and lot. Remove one.")
+            levels = {(c.level, frozenset(map(panel.name_of, c.targets))) for c in own}
+            if len(levels) > len({control.level for control in own}):
+                raise LisbridgeError("every lot of a level needs targets for the same inputs.")
 
 
 class Monitoring(Section):
     """The keys that an assay's entry has for watching it in service."""
 
+    qc: Qc | None = Field(None, description="Control material that auto-release depends on.")
+    drift: list[Drift] = Field(
+        ["inputs", "calls", "no_calls"],
+        description="What raises an alert when it moves away from the validation cohort.",
+    )
+
+    def names_control(self, specimen: str) -> bool:
+        """Whether this is a control's id, which makes it one even if its sender did not say so."""
+        controls = self.qc.controls if self.qc else ()
+        return any(control.specimen.casefold() == specimen.casefold() for control in controls)
+
 
 class AlertSettings(Section):
     """The `alerts` section."""
+
+    stall: Duration = Field(
+        timedelta(minutes=10), description="Alert if a report waits this long for a destination."
+    )
