@@ -62,4 +62,4 @@ def threshold(column: Values, positive: Flags) -> tuple[float, bool]:
     weights = np.where(positive, -1 / positive.sum(), 1 / (~positive).sum())
     lead = np.bincount(ranks, weights).cumsum()[:-1]  # of the negative class, up to each level
     best = int(np.abs(lead).argmax())
-    return float(levels[best] + levels[best + 1]) / 2, bool(lead[best] > 0)
+    return round(float(levels[best] + levels[best + 1]) / 2, 6), bool(lead[best] > 0)
