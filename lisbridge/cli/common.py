@@ -1,16 +1,37 @@
 """The options and the output that commands share."""
 
+from __future__ import annotations
+
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from lisbridge.pipeline.lab import Lab
 
 CONFIG = Path("lisbridge.yaml")
 Config = Annotated[Path, typer.Option("--config", help="The lab's YAML file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 Reason = Annotated[str, typer.Option(help="Why, for the audit trail.")]
+
+
+@contextmanager
+def acting(config: Path, then_run: bool = False) -> Iterator[Lab]:
+    """For a command that writes. With `then_run`, it does the queued work if no service will."""
+    from lisbridge.audit.checkpoints import checkpoint
+    from lisbridge.pipeline.lab import open_lab
+
+    with open_lab(config) as lab:
+        yield lab
+        if then_run:
+            from lisbridge.service.ingest import catch_up
+
+            catch_up(lab)
+        checkpoint(lab)
 
 
 def show(rows: Iterable[Mapping[str, Any]], as_json: bool, *columns: str, empty: str = "") -> None:

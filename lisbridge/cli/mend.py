@@ -1,5 +1,161 @@
-"""Mending."""
+"""Mending. Each command takes a reason, and is audited."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-app = typer.Typer(help="Mend what is unreadable, undeliverable or stuck.")
+from lisbridge.cli.common import CONFIG, Config, Reason, acting
+from lisbridge.errors import LisbridgeError
+
+if TYPE_CHECKING:
+    from lisbridge.pipeline.lab import Lab
+    from lisbridge.pipeline.mend import Warrant
+
+app = typer.Typer(help="Mend what is unreadable, undeliverable or stuck.", no_args_is_help=True)
+
+Ids = Annotated[list[int] | None, typer.Argument(help="As `lisbridge status` lists them.")]
+All = Annotated[bool, typer.Option("--all", help="Every one that has failed.")]
+Destination = Annotated[str | None, typer.Option(help="Only for this destination.")]
+Namespace = Annotated[str | None, typer.Option(help="If the id is used in several.")]
+AssayName = Annotated[str, typer.Option(help="As the YAML names it.")]
+
+
+@contextmanager
+def mending(config: Path, reason: str) -> Iterator[tuple[Lab, Warrant]]:
+    from lisbridge.pipeline.lab import os_user
+    from lisbridge.pipeline.mend import Warrant
+
+    with acting(config, then_run=True) as lab:
+        yield lab, Warrant(os_user(), reason)
+
+
+@app.command()
+def reprocess(
+    reason: Reason,
+    messages: Ids = None,
+    every: All = False,
+    source: Annotated[str | None, typer.Option(help="With --all, only this source's.")] = None,
+    specimen: Annotated[str | None, typer.Option(help="All of this specimen's messages.")] = None,
+    config: Config = CONFIG,
+) -> None:
+    """Read messages again. Restart a running service first if the YAML has changed."""
+    from lisbridge.pipeline import mend
+
+    if sum(map(bool, (messages, every, specimen))) != 1:
+        raise LisbridgeError("Give either message ids, --specimen or --all.")
+    with mending(config, reason) as (lab, warrant):
+        if messages:
+            count = mend.reprocess(lab, messages, warrant)
+        elif specimen:
+            count = mend.reprocess_specimen(lab, specimen, warrant)
+        else:
+            count = mend.reprocess_all(lab, warrant, source)
+    print(f"Queued {count} message(s) again. See `lisbridge status`.")
+
+
+@app.command()
+def resend(
+    reason: Reason,
+    reports: Ids = None,
+    every: All = False,
+    destination: Destination = None,
+    config: Config = CONFIG,
+) -> None:
+    """Send reports again, under their first control id."""
+    from lisbridge.pipeline import mend
+
+    if bool(reports) == every:
+        raise LisbridgeError("Give either report ids or --all.")
+    with mending(config, reason) as (lab, warrant):
+        if reports:
+            count = mend.resend(lab, reports, warrant, destination)
+        else:
+            count = mend.resend_all(lab, warrant, destination)
+    print(f"Queued {count} report(s) again. See `lisbridge status`.")
+
+
+@app.command()
+def dismiss(
+    ids: list[int], reason: Reason, destination: Destination = None, config: Config = CONFIG
+) -> None:
+    """Give up on unreadable messages or failed reports. They stay in the record."""
+    from lisbridge.pipeline import mend
+
+    with mending(config, reason) as (lab, warrant):
+        count = mend.dismiss(lab, ids, warrant, destination)
+    print(f"Dismissed {count}.")
+
+
+@app.command()
+def exclude(
+    specimen: str,
+    reason: Reason,
+    code: Annotated[str, typer.Option(help="The analyte.")] = "",
+    well: Annotated[str, typer.Option(help="The well, or a polled row's key.")] = "",
+    value: Annotated[str, typer.Option(help="Only the value that was sent as this text.")] = "",
+    namespace: Namespace = None,
+    config: Config = CONFIG,
+) -> None:
+    """Leave a bad well or value out. The new call goes to review."""
+    from lisbridge.pipeline import amend
+
+    with mending(config, reason) as (lab, warrant):
+        amend.exclude(lab, amend.Specimen(specimen, namespace), code, well, value, warrant)
+    recorded(specimen)
+
+
+@app.command()
+def settle(
+    specimen: str,
+    reason: Reason,
+    patient: Annotated[str, typer.Option(help="Whose it is, as `status` names the patient.")],
+    namespace: Namespace = None,
+    config: Config = CONFIG,
+) -> None:
+    """Say which of two patients a specimen is from. The new call goes to review."""
+    from lisbridge.pipeline import amend
+
+    with mending(config, reason) as (lab, warrant):
+        amend.settle(lab, amend.Specimen(specimen, namespace), patient, warrant)
+    recorded(specimen)
+
+
+@app.command()
+def cancel(
+    specimen: str,
+    reason: Reason,
+    assay: AssayName,
+    namespace: Namespace = None,
+    config: Config = CONFIG,
+) -> None:
+    """End a case that will never complete."""
+    from lisbridge.pipeline import amend
+
+    with mending(config, reason) as (lab, warrant):
+        amend.cancel(lab, amend.Specimen(specimen, namespace), assay, warrant)
+    recorded(specimen)
+
+
+@app.command()
+def reclassify(
+    specimen: str,
+    reason: Reason,
+    assay: AssayName,
+    namespace: Namespace = None,
+    config: Config = CONFIG,
+) -> None:
+    """Make a new call with today's model. It corrects a result that is already out."""
+    from lisbridge.pipeline import amend
+
+    with mending(config, reason) as (lab, warrant):
+        amend.reclassify(lab, amend.Specimen(specimen, namespace), assay, warrant)
+    recorded(specimen)
+
+
+def recorded(specimen: str) -> None:
+    print(f"Recorded. See `lisbridge results --specimen {specimen}`.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lisbridge.cli.common import CONFIG, Config, Json, cell, show
+from lisbridge.cli.common import CONFIG, Config, Json, acting, cell, show
 
 app = typer.Typer()
 
@@ -42,12 +42,11 @@ def ingest(
 ) -> None:
     """Take files through the pipeline without a running service."""
     from lisbridge.errors import LisbridgeError
-    from lisbridge.pipeline.lab import open_lab
     from lisbridge.pipeline.status import status
-    from lisbridge.service.ingest import ingest
+    from lisbridge.service.ingest import catch_up, ingest
 
-    with open_lab(config) as lab:
-        ids, done = ingest(lab, source, files)
+    with acting(config) as lab:
+        ids, done = ingest(lab, source, files), catch_up(lab)
         items = status(lab)
     print(
         f"Stored {len(ids)} file(s).", "" if done else "The running service takes them from here."

@@ -18,15 +18,15 @@ class Incoming(NamedTuple):
 def receive(tx: Writer, message: Incoming) -> int:
     message_id = tx.record("received", messages, (message.source, tidy(message.name), message.body))
     if message.problem:
-        set_aside(tx, message_id, message.problem)
+        set_aside(tx, message_id, message.problem, "refused")
     else:
         tx.add(unread, message_id, None)
     return message_id
 
 
-def set_aside(tx: Writer, message_id: int, problem: str) -> None:
+def set_aside(tx: Writer, message_id: int, problem: str, kind: str = "unreadable") -> None:
     tx.add(unread, message_id, tidy(problem))
-    tx.log("unreadable", message=message_id, reason=tidy(problem))
+    tx.log(kind, message=message_id, reason=tidy(problem))
 
 
 def tidy(text: str) -> str:

@@ -10,8 +10,8 @@ from lisbridge.service.stages import drain, pipeline
 from lisbridge.sources.folder import MOST_BYTES
 
 
-def ingest(lab: Lab, source: str, paths: Sequence[Path]) -> tuple[list[int], bool]:
-    """The ids of the messages, and False if they were left to a service that is running."""
+def ingest(lab: Lab, source: str, paths: Sequence[Path]) -> list[int]:
+    """Stores the files, and gives the ids of their messages."""
     if source not in lab.settings.sources:
         raise LisbridgeError(f"No source '{source}'. {suggest(source, lab.settings.sources)}")
     for path in paths:
@@ -21,8 +21,13 @@ def ingest(lab: Lab, source: str, paths: Sequence[Path]) -> tuple[list[int], boo
     for path in paths:
         with lab.database.write(os_user()) as tx:
             ids.append(receive(tx, Incoming(source, path.name, path.read_bytes())))
+    return ids
+
+
+def catch_up(lab: Lab) -> bool:
+    """Does all the queued work. False if that is left to a service that is running."""
     with lab.database.sole_service() as alone:
         if alone:
             with pipeline(lab) as stages:
                 drain(lab.database, stages)
-    return ids, alone
+    return alone

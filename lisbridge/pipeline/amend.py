@@ -1,0 +1,115 @@
+"""An admin's decisions on a specimen. Each is a record, and its cases are assembled anew."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lisbridge.assay import names
+from lisbridge.assay.measure import listed
+from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.pipeline import history
+from lisbridge.pipeline.history import History
+from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.mend import Warrant
+from lisbridge.store import cases, inbox, tables
+from lisbridge.store.bodies import Amendment, CaseState
+from lisbridge.store.transaction import Reader, to_json
+
+
+class Specimen(NamedTuple):
+    """The latest use of an id."""
+
+    id: str
+    namespace: str | None = None
+
+
+def exclude(
+    lab: Lab, specimen: Specimen, code: str, place: str, value: str, warrant: Warrant
+) -> None:
+    """Leaves out the observations that match all that is given. The new call goes to review."""
+
+    def decide(_: Reader, past: History) -> Amendment:
+        seen = [o for stored in past.standing() for o in stored.content.observations]
+        chosen = {
+            (o.code, o.place, o.text)
+            for o in seen
+            if (not code or names.key(code) in (names.key(o.code), names.key(o.sent_code)))
+            and (not place or place.casefold() == o.place.casefold())
+            and value in ("", o.text)
+        }
+        if not chosen:
+            has = listed([" ".join(filter(None, (o.code, o.place, o.text))) for o in seen])
+            raise LisbridgeError(f"{specimen.id} has no such value. It has: {has or 'none'}.")
+        return Amendment(warrant.why, exclude=tuple(sorted(chosen)))
+
+    if not (code or place):
+        raise LisbridgeError("Name what to exclude with --code, --well or both.")
+    amend(lab, specimen, warrant, "excluded", decide)
+
+
+def settle(lab: Lab, specimen: Specimen, patient: str, warrant: Warrant) -> None:
+    """Says whose specimen it is. What came under the other patient no longer counts."""
+
+    def decide(_: Reader, past: History) -> Amendment:
+        known = {str(person): person for person in history.patients_of(past.sets)}
+        if len(known) < 2:
+            raise LisbridgeError(f"{specimen.id} has no two patients to choose from.")
+        named = [person for name, person in known.items() if patient in (name, person.id)]
+        if len(named) != 1:
+            raise LisbridgeError(f"Name one of its patients: {listed(list(known), ' or ')}.")
+        return Amendment(warrant.why, settle=named[0])
+
+    amend(lab, specimen, warrant, "settled", decide)
+
+
+def cancel(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
+    """Ends a wait. If an input comes after all, the case opens again."""
+
+    def decide(tx: Reader, past: History) -> Amendment:
+        state = state_of(tx, specimen, past, assay)
+        if state not in (CaseState.WAITING, CaseState.STOPPED):
+            raise LisbridgeError(f"Only a case that waits or is stopped can be cancelled: {state}.")
+        return Amendment(warrant.why, cancel=assay)
+
+    amend(lab, specimen, warrant, "cancelled", decide, lab.entry(assay).name)
+
+
+def reclassify(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
+    """Makes a new call with today's model. If a result is out, the new one corrects it."""
+    amendment = Amendment(warrant.why, reclassify=assay)
+    amend(lab, specimen, warrant, "reclassified", lambda *_: amendment, lab.entry(assay).name)
+
+
+def state_of(tx: Reader, specimen: Specimen, past: History, assay: str) -> str:
+    if not (row := cases.of_episodes(tx, assay, [past.episode]).get(past.episode)):
+        raise LisbridgeError(f"{specimen.id} has no case of {assay}.")
+    return row.state
+
+
+def amend(
+    lab: Lab,
+    specimen: Specimen,
+    warrant: Warrant,
+    kind: str,
+    decide: Callable[[Reader, History], Amendment],
+    assay: str | None = None,
+) -> None:
+    firsts = {lab.configuration.lineage(name)[0] for name in lab.assays}
+    with lab.database.write(warrant.actor) as tx:
+        [past] = history.of_episodes(tx, [latest_episode(tx, specimen)])
+        values = (past.episode, to_json(decide(tx, past)))
+        tx.record(kind, tables.amendments, values, specimen.id, None, assay)
+        for name in firsts:
+            tx.add(tables.pending, name, past.episode)
+
+
+def latest_episode(tx: Reader, specimen: Specimen) -> int:
+    uses = sorted(inbox.uses(tx, [specimen.id]), key=lambda use: use.episode)
+    latest = {use.namespace: use.episode for use in uses}
+    if not latest:
+        raise LisbridgeError(f"There is no specimen '{specimen.id}'.")
+    if specimen.namespace is None and len(latest) == 1:
+        return uses[-1].episode
+    if specimen.namespace not in latest:
+        fix = suggest(specimen.namespace or "", map(repr, latest))
+        raise LisbridgeError(f"Say with --namespace which {specimen.id} you mean. {fix}")
+    return latest[specimen.namespace]
