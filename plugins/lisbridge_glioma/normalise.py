@@ -24,14 +24,14 @@ class References(Struct, frozen=True):
 
 
 def count(value: float) -> float:
-    """The count behind an input. As in NanoStringNorm, none is taken as less than 1."""
-    return max(float(2.0**value) - OFFSET, 1.0)
+    """The count behind an input."""
+    return max(math.exp2(value) - OFFSET, 0.0)
 
 
 def level(case: Case, probes: Sequence[str]) -> float:
     if missing := [probe for probe in probes if probe not in case.values]:
         raise Refused(f"raw counts cannot be normalised without {', '.join(missing)}")
-    return geometric_mean(count(case.values[probe]) for probe in probes)
+    return geometric_mean(max(count(case.values[probe]), 1.0) for probe in probes)  # 0 has no log
 
 
 def freeze(cases: Sequence[Case], housekeeping: Sequence[str] = HOUSEKEEPING) -> References:
@@ -74,4 +74,5 @@ def normalise(
         if not low <= factor <= high:
             raise Refused(f"the {kind} factor is {factor:.3g}, outside {low:g} to {high:g}")
         evidence.append(Evidence(f"{kind} factor", factor, note=f"within {low:g} to {high:g}"))
-    return [math.log2(count(value) * math.prod(found.values())) for value in values], evidence
+    both = math.prod(found.values())
+    return [math.log2(count(value) * both + OFFSET) for value in values], evidence

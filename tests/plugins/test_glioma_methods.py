@@ -92,7 +92,8 @@ def test_normalisation_equals_nanostringnorm():
     assert len(lanes) == 48
     for lane, (_, row) in zip(lanes, expected.iterrows(), strict=True):
         values, factors = normalise.normalise(lane, probes, references, housekeeping)
-        assert [f.value for f in factors] + list(np.exp2(values)) == pytest.approx(list(row), 1e-8)
+        ours = [*(factor.value for factor in factors), *(np.exp2(values) - 1)]
+        assert ours == pytest.approx(list(row), 1e-8)
 
 
 @pytest.mark.parametrize("kinds", [2, 4])
