@@ -10,7 +10,7 @@ from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.receive import tidy
 from lisbridge.pipeline.report import reports
 from lisbridge.records import Report
-from lisbridge.store import outbox
+from lisbridge.store import cases, outbox
 from lisbridge.store.outbox import Parcel
 from lisbridge.store.tables import deliveries
 from lisbridge.store.tables import outbox as outbox_table
@@ -43,6 +43,17 @@ class Sender(Protocol):
     def close(self) -> None: ...
 
 
+class Attempt(NamedTuple):
+    parcel: Parcel
+    report: Report
+    outcome: Receipt | LisbridgeError
+
+    @property
+    def about(self) -> tuple[str, str | None, str]:
+        report = self.report
+        return report.specimen, report.patient.id if report.patient else None, report.assay
+
+
 class Deliver:
     def __init__(self, lab: Lab, name: str, sender: Sender) -> None:
         self.lab = lab
@@ -51,11 +62,15 @@ class Deliver:
         self.settings = lab.settings.destinations[name]
         self.outages = 0
         self.paused_until = 0.0
+        # Kept while the database fails, so that the LIS is not sent the same batch over and over.
+        self.unrecorded: list[Attempt] = []
 
     def close(self) -> None:
         self.sender.close()
 
     def step(self) -> bool:
+        if self.unrecorded:
+            self.record()
         if time.monotonic() < self.paused_until:
             return False
         with self.lab.database.read() as view:
@@ -66,33 +81,42 @@ class Deliver:
         if not parcels:
             return False
 
-        outcomes: dict[Parcel, Receipt | LisbridgeError] = {}
         deadline = time.monotonic() + BATCH_SECONDS
         for parcel in parcels:
-            outcomes[parcel] = self.attempt(built[parcel.report_id])
+            self.lab.database.confirm_job()
+            report = built[parcel.report_id]
+            self.unrecorded.append(Attempt(parcel, report, self.attempt(report)))
             if (now := time.monotonic()) > deadline or now < self.paused_until:
                 break
-
-        with self.lab.database.write() as tx:
-            taken = [p.report_id for p, outcome in outcomes.items() if isinstance(outcome, Receipt)]
-            queued = outbox.still_queued(
-                tx, self.name, [p.report_id for p in outcomes if p.report_id not in taken]
-            )
-            outbox.mark_delivered(tx, self.name, taken)
-            for parcel, outcome in outcomes.items():
-                report = built[parcel.report_id]
-                about = (
-                    report.specimen,
-                    report.patient.id if report.patient else None,
-                    report.assay,
-                )
-                if isinstance(outcome, Receipt):
-                    tx.record(
-                        "delivered", deliveries, (parcel.report_id, self.name, *outcome), *about
-                    )
-                elif parcel.report_id in queued:
-                    self.failed(tx, parcel, outcome, about)
+        self.record()
         return True
+
+    def record(self) -> None:
+        attempts = {attempt.parcel.report_id: attempt for attempt in self.unrecorded}
+        with self.lab.database.write() as tx:
+            queued = outbox.still_queued(tx, self.name, list(attempts))
+            taken = []
+            for report_id, attempt in attempts.items():
+                if isinstance(attempt.outcome, Receipt):
+                    taken.append(report_id)
+                    values = (report_id, self.name, *attempt.outcome)
+                    tx.record("delivered", deliveries, values, *attempt.about)
+                elif report_id in queued:
+                    self.failed(tx, attempt.parcel, attempt.outcome, attempt.about)
+            for report_id in attempts.keys() - queued:
+                if not isinstance(attempts[report_id].outcome, Unreachable):
+                    self.repeat_latest(tx, report_id, attempts[report_id])
+            outbox.mark_delivered(tx, self.name, taken)
+        self.unrecorded.clear()
+
+    def repeat_latest(self, tx: Writer, report_id: int, late: Attempt) -> None:
+        """Another node sent this report too. Our copy may have arrived after its correction."""
+        call_id = outbox.fetch_reports(tx, [report_id])[report_id].call_id
+        call = cases.fetch_calls(tx, [call_id])[call_id]
+        latest = cases.of_episodes(tx, call.assay, [call.episode])[call.episode].report_id
+        if latest and latest != report_id and not outbox.still_queued(tx, self.name, [latest]):
+            tx.add(outbox_table, *Parcel(self.name, latest, late.parcel.specimen))
+            tx.log("delivery_repeated", *late.about, report=latest, destination=self.name)
 
     def attempt(self, report: Report) -> Receipt | LisbridgeError:
         try:

@@ -1,12 +1,187 @@
-"""Several machines on one PostgreSQL database."""
+"""Several machines on one PostgreSQL database.
 
+The configuration in force is that of the node which has run longest. A node with another one says
+so, and only takes messages in. So a mistake on one machine changes no result, and a new
+configuration takes effect when the last node with the old one has gone.
+"""
+
+import logging
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
 from lisbridge.pipeline.lab import Lab
+from lisbridge.store import nodes, overview
+from lisbridge.store.alerts import set_alert
+from lisbridge.store.database import Database, Unavailable
+from lisbridge.store.nodes import Node
+
+log = logging.getLogger(__name__)
+
+LOOK = 0.5  # seconds between two looks at who is running
+ALERT = "nodes"
+# A machine's own, as paths and secrets are.
+OWN = ("database", "console", "alerts", "audit")
+OWN_TO_SOURCE = ("host", "port", "tls", "url")
+
+
+def shared_settings(lab: Lab) -> dict[str, str]:
+    document = lab.settings.model_dump(exclude=set(OWN))
+    for source in document["sources"].values():
+        for key in OWN_TO_SOURCE:
+            source.pop(key, None)
+    for name, entry in lab.assays.items():
+        document["assays"][name] |= {
+            "version": entry.assay.version,
+            "model": entry.assay.model.digest,
+            "shadow": entry.shadow and entry.shadow.model.digest,
+        }
+    return dict(digests(document | {"version": version("lisbridge")}))
+
+
+def digests(section: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from digests(value, f"{prefix}{key}/")
+        elif not isinstance(value, Path):
+            plain = sorted(map(str, value)) if isinstance(value, set | frozenset) else value
+            yield f"{prefix}{key}", sha256(str(plain).encode()).hexdigest()[:16]
+
+
+def differences(one: Node, other: Node, prefix: str = "") -> list[str]:
+    keys = {key for key, _ in one.settings.items() ^ other.settings.items()}
+    return sorted(key.replace("/", ".") for key in keys if key.startswith(prefix))
+
+
+class Peers:
+    """Which work this process may do, given the nodes that are running."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.me = Node(lab.database.node, shared_settings(lab))
+        self.seen: tuple[float, list[Node]] = (-LOOK, [])
+
+    def running(self) -> list[Node]:
+        if (now := time.monotonic()) - self.seen[0] >= LOOK:
+            with self.lab.database.read() as view:
+                self.seen = now, nodes.running(view)
+        return self.seen[1]
+
+    def in_force(self) -> bool:
+        return all(first.settings == self.me.settings for first in self.running()[:1])
+
+    def readable(self) -> list[str]:
+        """Our sources, but for any that a node defines otherwise: its messages might be meant."""
+        others = [node for node in self.running() if node.settings != self.me.settings]
+        return [
+            name
+            for name in self.lab.settings.sources
+            if not any(
+                f"sources/{name}/type" in node.settings
+                and differences(self.me, node, f"sources/{name}/")
+                for node in others
+            )
+        ]
+
+
+class Membership(Peers):
+    problem: str | None = None
+
+    def attend(self) -> None:
+        """Keeps the list of nodes true, and the alert about them."""
+        database = self.lab.database
+        nodes.evict_silent(database)
+        with database.read() as view:
+            listed, running = nodes.listed(view), nodes.running(view)
+        if self.me.name not in listed:
+            with database.write() as tx:
+                nodes.join(tx, self.me)
+            running.append(self.me)
+        for name in listed - {node.name for node in running}:
+            self.dismiss(name)
+        self.seen = time.monotonic(), running
+        problem = self.disagreement() or self.unknown_sources()
+        if problem != self.problem:
+            log.warning("%s", problem or "the nodes agree again")
+        if running[0].name == self.me.name:
+            set_alert(database, ALERT, problem)
+        self.problem = problem
+
+    def dismiss(self, name: str) -> None:
+        """A node's alerts go with it. Any other that has the same trouble raises its own."""
+        database = self.lab.database
+        with database.read() as view:
+            alerts = overview.open_alerts(view)
+        for alert in alerts:
+            if alert.text.endswith(signature(name)):
+                set_alert(database, alert.name, None)
+        with database.write() as tx:
+            nodes.leave(tx, name)
+
+    def disagreement(self) -> str | None:
+        first, *others = self.seen[1]
+        odd = [
+            f"{node.name} differs in {', '.join(keys[:8])}{' and more' * (len(keys) > 8)}"
+            for node in others
+            if (keys := differences(first, node))
+        ]
+        if not odd:
+            return None
+        return (
+            f"The nodes have different configurations. That of {first.name} is in force; "
+            f"{'; '.join(odd)}. Messages from a source that they disagree on are stored, and wait."
+        )
+
+    def unknown_sources(self) -> str | None:
+        with self.lab.database.read() as view:
+            names = nodes.strangers(view, list(self.lab.settings.sources))
+        return f"Messages wait for a node that has the source {names[0]}." if names else None
+
+
+def running(lab: Lab) -> bool:
+    """Whether any `serve` is up on this PostgreSQL database. For SQLite, ask `sole_service`."""
+    if lab.database.file:
+        return False
+    with lab.database.read() as view:
+        return bool(nodes.running(view))
+
+
+def signature(node: str) -> str:
+    return f" (on {node})"
+
+
+def signed(database: Database, text: str) -> str:
+    """An alert's text, with the node that it is about."""
+    return text if database.file else text + signature(database.node)
 
 
 @contextmanager
 def membership(lab: Lab) -> Iterator[None]:
     """`serve` runs inside this."""
-    yield
+    if lab.database.file:
+        yield
+        return
+    member, stopping = Membership(lab), threading.Event()
+
+    def attend() -> None:
+        while not stopping.wait(2 * LOOK):
+            with suppress(Unavailable):  # every stage logs that already
+                member.attend()
+
+    member.attend()
+    if member.problem:
+        time.sleep(2 * LOOK)  # the others must know of us before we store a message
+    thread = threading.Thread(target=attend, name="nodes", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+        with suppress(Unavailable):
+            member.dismiss(member.me.name)

@@ -16,8 +16,10 @@ from lisbridge.pipeline.classify import Classify
 from lisbridge.pipeline.deliver import Deliver
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.read import Read
+from lisbridge.pipeline.worker import TooMany
+from lisbridge.service.nodes import Peers, signed
 from lisbridge.store import provenance, tables
-from lisbridge.store.alerts import set_alert
+from lisbridge.store.alerts import open_texts, set_alert
 from lisbridge.store.database import Database, Unavailable
 from lisbridge.store.transaction import Overtaken
 
@@ -42,7 +44,8 @@ def pipeline(lab: Lab) -> Iterator[list[Stage]]:
         configuration_id = provenance.keep_configuration(tx, document)
     kinds = lab.configuration.registry.all("destinations")
     with ExitStack() as stack:
-        stages = [Stage("read", tables.unread, Read(lab, configuration_id).step)]
+        read, peers = Read(lab, configuration_id), None if lab.database.file else Peers(lab)
+        stages = [Stage("read", tables.unread, read.step)]
         for name, entry in lab.assays.items():
             classify = stack.enter_context(closing(Classify(lab, entry, configuration_id)))
             stages.append(Stage(f"assay {name}", tables.pending, classify.step))
@@ -51,7 +54,12 @@ def pipeline(lab: Lab) -> Iterator[list[Stage]]:
                 closing(Deliver(lab, name, kinds[settings.type](settings)))
             )
             stages.append(Stage(f"destination {name}", tables.outbox, deliver.step))
-        yield stages
+        yield [among(peers, stage) for stage in stages] if peers else stages
+
+
+def among(peers: Peers, stage: Stage) -> Stage:
+    """The stage, idle while another node's configuration is in force."""
+    return stage._replace(step=lambda: peers.in_force() and stage.step())
 
 
 def drain(database: Database, stages: list[Stage]) -> None:
@@ -64,7 +72,7 @@ def once(database: Database, job: str, step: Callable[[], bool]) -> bool:
     try:
         with database.exclusive(job) as mine:
             return mine and step()
-    except Overtaken:
+    except (Overtaken, TooMany):
         return True
 
 
@@ -90,14 +98,20 @@ class Guarded:
         try:
             busy = self.step()
             self.note(None)
-        except (Unavailable, Overtaken):
+        except (Unavailable, Overtaken, TooMany):
             raise
         except Exception as error:
             self.note(harmless(error))
-        if self.problem != self.alerted:
-            set_alert(self.database, self.name, self.problem and f"{self.name}: {self.problem}")
+        if self.problem != self.alerted or (self.problem and not self.is_alerted()):
+            text = self.problem and signed(self.database, f"{self.name}: {self.problem}")
+            set_alert(self.database, self.name, text)
             self.alerted = self.problem
         return busy
+
+    def is_alerted(self) -> bool:
+        """Another node, on which the job works, may have cleared the alert."""
+        with self.database.read() as view:
+            return self.name in open_texts(view)
 
     def note(self, problem: str | None) -> None:
         if problem != self.problem:

@@ -1,7 +1,8 @@
 """The lab's database: its connections and its locks."""
 
+import secrets
+import socket
 import threading
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,31 +10,42 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, Engine, Table, create_engine, event, make_url
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
+from sqlalchemy.exc import DBAPIError, PendingRollbackError
 
 from lisbridge.errors import LisbridgeError
+from lisbridge.store import postgresql
 from lisbridge.store.transaction import Reader, Writer
 
 SERVICE = "lisbridge"
-LOCK_SPACE = 0x6C697362  # keeps our advisory locks apart from other programs'
 
 
 class Unavailable(LisbridgeError):
     """The database failed, and the transaction may not have been stored."""
 
 
+class Job(threading.local):
+    lock: postgresql.JobLock | None = None
+
+
 class Database:
     def __init__(self, url: str) -> None:
         parsed = make_url(url)
         self.file = Path(parsed.database or "") if parsed.get_backend_name() == "sqlite" else None
-        self.engine = sqlite_engine(self.file) if self.file else postgresql_engine(url)
+        # What other nodes know this one by. PostgreSQL keeps 63 ASCII characters of it.
+        host = socket.gethostname().encode("ascii", "ignore").decode()
+        self.node = f"lisbridge-{secrets.token_hex(4)}@{host}"[:63]
+        self.engine = (
+            sqlite_engine(self.file) if self.file else postgresql.postgresql_engine(url, self.node)
+        )
         self._turn = threading.Lock()
+        self._job = Job()
         self._writer: Connection | None = None
         self._watchers: dict[Table, list[threading.Event]] = defaultdict(list)
 
     def close(self) -> None:
-        self._drop_writer()
+        with self._turn:
+            self._drop_writer()
         self.engine.dispose()
 
     @contextmanager
@@ -47,9 +59,9 @@ class Database:
     def write(self, actor: str = SERVICE) -> Iterator[Writer]:
         """Writers take turns, across threads, processes and machines. Keep the turn short."""
         with self._turn, explained():
-            connection = self._writer = self._writer or self.engine.connect()
             try:
-                self.lock_chain(connection)
+                connection = self._begin()
+                self.confirm_job()
                 writer = Writer(connection, actor)
                 yield writer
                 writer.flush()
@@ -61,9 +73,24 @@ class Database:
             for watcher in self._watchers.get(table, ()):
                 watcher.set()
 
+    def _begin(self) -> Connection:
+        if self._writer:
+            try:
+                self.lock_chain(self._writer)
+                return self._writer
+            except DBAPIError as error:
+                if not error.connection_invalidated:  # as it is after a restart of the server
+                    raise
+                self._drop_writer()
+        self._writer = self.engine.connect()
+        self.lock_chain(self._writer)
+        return self._writer
+
     def lock_chain(self, connection: Connection) -> None:
-        advisory = f"SELECT pg_advisory_xact_lock({LOCK_SPACE}, 0)"
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else advisory)
+        if self.file:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            postgresql.lock_chain(connection)
 
     def _drop_writer(self) -> None:
         writer, self._writer = self._writer, None
@@ -82,17 +109,26 @@ class Database:
         if self.file:
             yield True
             return
-        lock = f"SELECT pg_try_advisory_xact_lock({LOCK_SPACE}, {zlib.crc32(job.encode()) >> 1})"
         with explained(), self.engine.connect() as connection:
-            yield bool(connection.exec_driver_sql(lock).scalar())
+            outer, self._job.lock = self._job.lock, postgresql.JobLock(connection, job)
+            try:
+                yield self._job.lock.taken
+            finally:
+                self._job.lock = outer
+
+    def confirm_job(self) -> None:
+        """Raises `Unavailable` if this thread's job may have passed to another machine."""
+        if self._job.lock:
+            with explained():
+                self._job.lock.confirm()
 
     @contextmanager
-    def sole_service(self) -> Iterator[bool]:
+    def sole_service(self, wait: float = 0) -> Iterator[bool]:
         """Whether this process may run the pipeline. On PostgreSQL, any number may."""
         if not self.file:
             yield True
             return
-        lock = FileLock(f"{self.file.resolve()}-lock", timeout=0, mode=0o600)
+        lock = FileLock(f"{self.file.resolve()}-lock", timeout=wait, mode=0o600)
         try:
             held = lock.acquire()
         except Timeout:
@@ -110,13 +146,15 @@ def explained() -> Iterator[None]:
         # The lines after the first can quote a row.
         first_line = str(error.orig).partition("\n")[0]
         raise Unavailable(f"The database failed: {first_line}") from error
+    except PendingRollbackError as error:
+        raise Unavailable("The database failed: the connection was lost") from error
 
 
 def sqlite_engine(file: Path) -> Engine:
     if not file.exists():
         file.touch(mode=0o600)  # SQLite gives its journal the same permissions
     engine = create_engine(
-        f"sqlite:///{file}",
+        URL.create("sqlite", database=str(file)),
         connect_args={"isolation_level": None, "timeout": 30},  # we say BEGIN ourselves
         hide_parameters=True,
         max_overflow=-1,
@@ -125,19 +163,6 @@ def sqlite_engine(file: Path) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA synchronous=FULL")
+        connection.execute(f"PRAGMA journal_size_limit={64 << 20}")  # it grows beside a long read
 
     return engine
-
-
-def postgresql_engine(url: str) -> Engine:
-    try:
-        return create_engine(
-            make_url(url).set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10},
-            hide_parameters=True,
-            max_overflow=-1,
-            pool_size=10,
-            pool_pre_ping=True,
-        )
-    except ImportError as error:
-        raise LisbridgeError("PostgreSQL needs lisbridge's `postgresql` extra.") from error

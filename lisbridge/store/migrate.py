@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 
+from filelock import FileLock
 from sqlalchemy import Connection, inspect
 
 from lisbridge.errors import LisbridgeError
@@ -9,29 +10,43 @@ from lisbridge.store.database import Database, explained
 
 # Named here so that an up-to-date database opens without importing Alembic.
 REVISION = "0001"
+VERSION_TABLE = "lisbridge_version"
 
 
 def migrate(database: Database) -> None:
     with explained(), database.engine.connect() as connection:
-        found = revision(connection)
-        if found == REVISION:
+        if is_current(connection):
             return
-        if found and found > REVISION:
-            raise LisbridgeError(
-                f"The database is from a newer lisbridge (schema {found}; this one knows "
-                f"{REVISION}). It was left untouched: upgrade lisbridge."
-            )
         if database.file:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            # Of two that switch at once, SQLite would fail one without waiting.
+            with FileLock(f"{database.file.resolve()}-setup", mode=0o600):
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         database.lock_chain(connection)
-        upgrade(connection)
+        if not is_current(connection):  # another process may have got there first
+            upgrade(connection)
         connection.commit()
 
 
+def is_current(connection: Connection) -> bool:
+    found = revision(connection)
+    if found and found > REVISION:
+        raise LisbridgeError(
+            f"The database is from a newer lisbridge (schema {found}; this one knows "
+            f"{REVISION}). It was left untouched: upgrade lisbridge."
+        )
+    return found == REVISION
+
+
 def revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("lisbridge_version"):
-        return None
-    return connection.exec_driver_sql("SELECT version_num FROM lisbridge_version").scalar()
+    tables = inspect(connection).get_table_names()
+    if VERSION_TABLE in tables:
+        return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    if tables:
+        raise LisbridgeError(
+            f"The database is another program's: it has a table '{tables[0]}'. It was left "
+            "untouched: give lisbridge an empty database or schema."
+        )
+    return None
 
 
 def upgrade(connection: Connection) -> None:

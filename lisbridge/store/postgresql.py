@@ -1,0 +1,118 @@
+"""What lets several machines share PostgreSQL: advisory locks, and ending a frozen node's hold."""
+
+import logging
+import time
+import zlib
+from typing import Any
+
+from sqlalchemy import Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import OperationalError
+
+from lisbridge.errors import LisbridgeError
+
+log = logging.getLogger(__name__)
+
+LOCK_SPACE = 0x6C697362  # keeps our advisory locks apart from other programs'
+LOCK_NOT_AVAILABLE = "55P03"
+SILENCE = 30  # seconds; a running node speaks to the database several times in each
+FRESH = 0.01  # seconds for which a lock is taken on trust; no node takes over as fast
+
+# So that a database which vanishes is noticed in seconds, and not in the kernel's two hours.
+NETWORK = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+}
+# Whatever the server's defaults: an ACK needs a durable commit, and a job's lock waits idle.
+SESSION = """
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off';
+    SET idle_in_transaction_session_timeout = 0
+"""
+LOCK_CHAIN = f"""
+    SET LOCAL lock_timeout = '2s';
+    SELECT pg_advisory_xact_lock({LOCK_SPACE}, 0);
+    SET LOCAL lock_timeout = 0
+"""
+
+
+def postgresql_engine(url: str, process: str) -> Engine:
+    parsed = make_url(url).set(drivername="postgresql+psycopg")
+    network = {key: value for key, value in NETWORK.items() if key not in parsed.query}
+    try:
+        engine = create_engine(
+            parsed,
+            connect_args=network | {"application_name": process},
+            isolation_level="READ COMMITTED",  # a writer must see the commit that it waited for
+            hide_parameters=True,
+            max_overflow=-1,
+            pool_size=10,
+            pool_pre_ping=True,
+            pool_use_lifo=True,
+        )
+    except ImportError as error:
+        raise LisbridgeError("PostgreSQL needs lisbridge's `postgresql` extra.") from error
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(SESSION)
+        connection.commit()
+
+    return engine
+
+
+def lock_chain(connection: Connection) -> None:
+    """Waits for as long as the holder is at work."""
+    while True:
+        try:
+            connection.exec_driver_sql(LOCK_CHAIN)
+            return
+        except OperationalError as error:
+            if getattr(error.orig, "sqlstate", None) != LOCK_NOT_AVAILABLE:
+                raise
+        connection.rollback()
+        evict_silent(connection)
+
+
+def silent() -> str:
+    """SQL for the processes that have left all their connections waiting for too long.
+
+    The server's own timeouts would not do. They see one connection, so they cannot tell a slow
+    plugin from a frozen machine, and none of them runs in the middle of a bulk insert.
+    """
+    return f"""
+        SELECT application_name FROM pg_stat_activity WHERE datname = current_database()
+        GROUP BY application_name
+        HAVING bool_and(wait_event_type IS NOT DISTINCT FROM 'Client')
+            AND max(state_change) < clock_timestamp() - interval '{SILENCE} seconds'
+    """
+
+
+def evict_silent(connection: Connection) -> None:
+    """Frees the locks of any process that has frozen or vanished. Its transactions roll back."""
+    ended = connection.exec_driver_sql(f"""
+        SELECT application_name, pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name IN ({silent()}) AND pid IN (
+            SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = {LOCK_SPACE})
+    """).all()
+    connection.rollback()
+    for name in {row[0] for row in ended}:
+        log.warning("%s has been silent for %s s, and loses its locks", name, SILENCE)
+
+
+class JobLock:
+    """Lasts as long as its connection's transaction."""
+
+    def __init__(self, connection: Connection, job: str) -> None:
+        self.connection = connection
+        self.confirmed = time.monotonic()
+        key = zlib.crc32(job.encode()) >> 1 | 1
+        take = f"SELECT pg_try_advisory_xact_lock({LOCK_SPACE}, {key})"
+        self.taken = bool(connection.exec_driver_sql(take).scalar())
+
+    def confirm(self) -> None:
+        if (now := time.monotonic()) - self.confirmed > FRESH:
+            self.connection.exec_driver_sql("SELECT 1")
+            self.confirmed = now
