@@ -29,7 +29,7 @@ class Assembly(Struct, frozen=True):
     due: int | None = None
     doubts: tuple[str, ...] = ()  # about the inputs; each one asks for a reviewer
     platforms: tuple[str, ...] = ()
-    result_sets: tuple[int, ...] = ()
+    origins: tuple[StoredSet, ...] = ()  # where the inputs came from
     patient: Patient | None = None
     order: Order | None = None
     collected: datetime | None = None
@@ -86,7 +86,7 @@ class Assembler:
             self.panel.case({name: (v.replicates, v.origin.content) for name, v in found.items()}),
             doubts=tuple(doubts),
             platforms=platforms,
-            result_sets=tuple(s.id for s in origins),
+            origins=tuple(origins),
             patient=patients[0] if len(patients) == 1 else None,
             order=order,
             collected=next((s.content.collected for s in own if s.content.collected), None),

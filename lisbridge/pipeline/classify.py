@@ -174,8 +174,9 @@ class Classify:
     ) -> int:
         a, name = assembly, self.entry.name
         case = a.case if isinstance(a.case, Case) else None
+        origins = tuple(stored.id for stored in a.origins)
         body = Classification(
-            call, case, a.result_sets, a.seen, a.platforms, a.patient, a.order, a.collected, holds
+            call, case, origins, a.seen, a.platforms, a.patient, a.order, a.collected, holds
         )
         made_by = (runner.setup_id, self.configuration_id, shadow_of, supersedes)
         values = (name, a.episode, a.specimen, *made_by, call.label, to_json(body))

@@ -27,6 +27,7 @@ class Read:
         self.configuration_id = configuration_id
         self.formats = lab.configuration.formats
         self.window = clock.span(lab.settings.reuse_window)
+        self.controlled = [assay for assay in lab.settings.assays.values() if assay.qc]
         # News goes to the first assay of a lineage, which hands it on once it has its own call.
         self.first = {name: lab.configuration.lineage(name)[0] for name in lab.assays}
 
@@ -65,9 +66,7 @@ class Read:
         source = self.lab.settings.sources[message.source]
         specimen, patient = content.specimen, content.patient.id if content.patient else None
         collected = clock.instant(content.collected) if content.collected else None
-        role = (
-            Role.IGNORED if content.ignored else Role.CONTROL if content.control else Role.PATIENT
-        )
+        role = self.role(content)
         episode = None
         if role is Role.PATIENT:
             use = Use(source.namespace, specimen, tx.next_id, message.at, collected, patient)
@@ -89,6 +88,12 @@ class Read:
             body,
         )
         tx.record("read", result_sets, values, specimen, patient)
+
+    def role(self, content: ResultSet) -> Role:
+        if content.ignored:
+            return Role.IGNORED
+        named = any(assay.names_control(content.specimen) for assay in self.controlled)
+        return Role.CONTROL if content.control or named else Role.PATIENT
 
     def interested(self, source: str, known: bool, content: ResultSet) -> set[str]:
         """Values count only from an assay's own sources, but identity and orders from any."""

@@ -103,6 +103,9 @@ def check_references(document: Document, settings: Settings, entry: Entry) -> No
     key, own = ("assays", entry.name), entry.settings
     known(document, (*key, "sources"), own.sources, settings.sources)
     known(document, (*key, "send_to"), own.send_to, settings.destinations)
+    if own.qc:
+        with document.at(*key, "qc", "controls"):
+            own.qc.check(own.sources, entry.assay.inputs())
     if not own.orders and (own.gather or entry.assay.needs_order):
         problem = "this assay runs only when ordered. List the order codes, such as [RCC-RISK]."
         raise document.mistake((*key, "orders"), problem)
