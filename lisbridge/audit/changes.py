@@ -1,0 +1,37 @@
+"""What differs between two stored configurations. Neither ever held a secret."""
+
+from typing import Any, NamedTuple
+
+from lisbridge.store import provenance, trail
+from lisbridge.store.transaction import Reader, to_json
+
+
+class Difference(NamedTuple):
+    key: str
+    old: Any  # None where there was no such key
+    new: Any
+
+    def __str__(self) -> str:
+        if self.old is None:
+            return f"{self.key} set to {to_json(self.new)}"
+        if self.new is None:
+            return f"{self.key} removed"
+        return f"{self.key} from {to_json(self.old)} to {to_json(self.new)}"
+
+
+def differences(tx: Reader, configuration_id: int) -> list[Difference] | None:
+    """Against the configuration before it. None for the first."""
+    if not (earlier := trail.configuration_before(tx, configuration_id)):
+        return None
+    old, new = (flat(provenance.configuration(tx, id_)) for id_ in (earlier, configuration_id))
+    keys = (key for key in old | new if old.get(key) != new.get(key))
+    return [Difference(key, old.get(key), new.get(key)) for key in keys]
+
+
+def flat(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    found = {}
+    for key, value in section.items():
+        found |= (
+            flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return found

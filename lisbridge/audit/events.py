@@ -1,0 +1,98 @@
+"""The trail in plain words, and the events that say who read it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, tzinfo
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+from lisbridge import clock
+from lisbridge.audit.batch import Batch, answer, stream
+from lisbridge.audit.filters import Filter
+from lisbridge.audit.sentences import KINDS, sentence
+from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.formats import export as formats
+from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.receive import tidy
+from lisbridge.store import trail
+
+
+class Event(NamedTuple):
+    id: int  # also the id of its message, call, signature or report
+    time: datetime  # in the lab's zone
+    kind: str
+    actor: str
+    specimen: str | None
+    patient: str | None
+    assay: str | None
+    text: str
+
+
+def told(zone: tzinfo, batch: Batch) -> Iterator[Event]:
+    for row in batch.events:
+        about = (row.kind, row.actor, row.specimen, row.patient, row.assay)
+        yield Event(row.id, clock.moment(row.at, zone), *about, sentence(batch, row))
+
+
+def kinds(lab: Lab) -> list[str]:
+    with lab.database.read() as view:
+        return sorted(KINDS | trail.kinds(view))
+
+
+def checked(lab: Lab, wanted: Filter) -> Filter:
+    """A misspelt kind must not look like proof that no such thing happened."""
+    for kind in set(wanted.kinds) - KINDS:
+        if kind not in (known := kinds(lab)):
+            raise LisbridgeError(f"There is no kind of event {kind!r}. {suggest(kind, known)}")
+    return wanted
+
+
+def events(lab: Lab, wanted: Filter) -> Iterator[Event]:
+    """All that match, oldest first."""
+    return stream(lab, checked(lab, wanted), partial(told, lab.zone))
+
+
+def page(lab: Lab, wanted: Filter, most: int = 50, before: int | None = None) -> list[Event]:
+    """Newest first. The next page is `before` the id of this one's last event."""
+    checked(lab, wanted)
+    with lab.database.read() as view:
+        rows = trail.matching(view, wanted.selection(view, lab.zone), most, before, True)
+        return answer(view, rows, partial(told, lab.zone))
+
+
+def story(lab: Lab, specimen: str) -> list[Event]:
+    """From raw message to the LIS's acknowledgement, and who looked since. Empty if unknown."""
+    return list(events(lab, Filter(specimen=specimen))) if specimen.strip() else []
+
+
+def looked(lab: Lab, actor: str, specimens: Iterable[str], what: str = "the specimen") -> None:
+    """Puts on record that somebody saw these specimens, and so their patients."""
+    with lab.database.read() as view:
+        pairs = trail.patients(view, [s for s in set(specimens) if s.isprintable()])
+    if pairs:
+        with lab.database.write(actor) as tx:
+            for specimen, patient in sorted(pairs, key=str):
+                tx.log("looked", specimen, patient, what=what)
+
+
+def searched(
+    lab: Lab, actor: str, wanted: Filter, what: str = "events", as_file: str | None = None
+) -> None:
+    """Puts a search on record, or its export in the format `as_file`."""
+    about = (tidy(wanted.specimen.strip()) or None, tidy(wanted.patient.strip()) or None, None)
+    given = tidy(str(wanted))
+    with lab.database.write(actor) as tx:
+        if as_file:
+            tx.log("exported", *about, what=what, format=as_file, filter=given)
+        else:
+            tx.log("searched", *about, what=what, filter=given)
+
+
+def write(rows: Iterable[Any], columns: Sequence[str], kind: formats.Kind, out: BinaryIO) -> None:
+    formats.write((row._asdict() for row in rows), columns, kind, out)
+
+
+def export(lab: Lab, wanted: Filter, kind: formats.Kind, out: BinaryIO, actor: str) -> None:
+    """The export is on record before its first byte is written."""
+    rows = events(lab, wanted)
+    searched(lab, actor, wanted, as_file=kind)
+    write(rows, Event._fields, kind, out)

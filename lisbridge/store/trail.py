@@ -1,0 +1,187 @@
+"""Searches of the audit trail."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Index, case, func, or_, select, text
+
+from lisbridge.store.database import SERVICE
+from lisbridge.store.inbox import KEYS
+from lisbridge.store.tables import (
+    RECORDS,
+    calls,
+    configurations,
+    deliveries,
+    events,
+    models,
+    reports,
+    result_sets,
+    setups,
+    signatures,
+    validations,
+)
+from lisbridge.store.transaction import Reader
+
+e = events.c
+ROUTINE = ("received", "read", "classified", "auto_released", "delivered")
+# These indexes leave out what every result writes, so they cost the pipeline nothing.
+# SQLite uses one only where a query repeats its condition.
+RARE = text(f"kind NOT IN {ROUTINE}")
+BY_A_PERSON = text(f"actor <> '{SERVICE}'")
+PATIENT_ALONE = text("specimen IS NULL AND patient IS NOT NULL")
+for column, where in ((e.kind, RARE), (e.actor, BY_A_PERSON), (e.patient, PATIENT_ALONE)):
+    Index(f"events_{column.name}", column, sqlite_where=where, postgresql_where=where)
+
+BULKY = {"messages": "body", "models": "body", "validations": "document", "deliveries": "sent"}
+
+
+class EventRow(NamedTuple):
+    id: int
+    at: int
+    kind: str
+    actor: str
+    specimen: str | None
+    patient: str | None
+    assay: str | None
+    detail: str | None
+    record: str | None
+
+
+class Selection(NamedTuple):
+    specimen: str | None = None
+    patient: str | None = None
+    assay: str | None = None
+    models: Sequence[str] = ()  # digests
+    actor: str | None = None
+    kinds: Sequence[str] = ()
+    start: int | None = None
+    end: int | None = None  # the first instant that is left out
+
+
+EVENTS = select(*(e[name] for name in EventRow._fields))
+
+
+def matching(
+    tx: Reader, wanted: Selection, most: int, past: int | None = None, newest_first: bool = False
+) -> list[EventRow]:
+    """One page. `past` is the last id of the page before."""
+    query = EVENTS.where(*conditions(tx, wanted))
+    if past is not None:
+        query = query.where(e.id < past if newest_first else e.id > past)
+    # With "+ 0", a specimen's few events are sorted, and the whole trail is not walked in order.
+    order = e.id + 0 if wanted.specimen or wanted.patient else e.id
+    rows = tx.rows(query.order_by(order.desc() if newest_first else order).limit(most))
+    return [EventRow(*row) for row in rows]
+
+
+def conditions(tx: Reader, wanted: Selection) -> list[Any]:
+    sets = result_sets.c
+    found: list[Any] = []
+    if wanted.specimen:
+        own = e.id.in_(select(e.id).where(e.specimen == wanted.specimen).correlate(None))
+        found.append(or_(own, e.id.in_(arrivals(tx, sets.specimen == wanted.specimen))))
+    if wanted.patient:
+        specimens = select(sets.specimen).where(sets.patient == wanted.patient)
+        named = func.coalesce(e.patient, wanted.patient) == wanted.patient
+        ids = select(e.id).where(e.specimen.in_(specimens), named).correlate(None)
+        alone = select(e.id).where(PATIENT_ALONE, e.patient == wanted.patient).correlate(None)
+        came = arrivals(tx, sets.patient == wanted.patient)
+        found.append(or_(e.id.in_(ids), e.id.in_(alone), e.id.in_(came)))
+    if wanted.assay:
+        found.append(e.assay == wanted.assay)
+    if wanted.models:
+        found.append(model_of_event().in_(wanted.models))
+    if wanted.actor:
+        found += [e.actor == wanted.actor, *([BY_A_PERSON] * (wanted.actor != SERVICE))]
+    if wanted.kinds:
+        found += [e.kind.in_(wanted.kinds), *([RARE] * set(wanted.kinds).isdisjoint(ROUTINE))]
+    if wanted.start is not None:
+        found.append(e.at >= wanted.start)
+    if wanted.end is not None:
+        found.append(e.at < wanted.end)
+    return found
+
+
+def arrivals(tx: Reader, of_sets: ColumnElement[bool]) -> list[int]:
+    """The events of these sets' messages from before anyone knew what they were about."""
+    sets = result_sets.c
+    read = select(sets.message_id, func.max(sets.id)).where(of_sets).group_by(sets.message_id)
+    if not (last_read := dict(tx.rows(read))):
+        return []
+    between = e.id.between(min(last_read), max(last_read.values()))
+    failures = tx.rows(select(e.id, e.detail).where(RARE, e.kind == "unreadable", between))
+    starts = tuple(f'{{"message":{message},' for message in last_read)
+    return [*last_read, *(row.id for row in failures if row.detail.startswith(starts))]
+
+
+def model_of_event() -> ColumnElement[str]:
+    def via(table: Any, column: str, id_: Any) -> Any:
+        row = table.alias()
+        return select(row.c[column]).where(row.c.id == id_).correlate(events).scalar_subquery()
+
+    call_id = case(
+        {
+            calls.name: e.id,
+            signatures.name: via(signatures, "call_id", e.id),
+            reports.name: via(reports, "call_id", e.id),
+            deliveries.name: via(reports, "call_id", via(deliveries, "report_id", e.id)),
+        },
+        value=e.record,
+    )
+    return case(
+        {
+            models.name: via(models, "digest", e.id),
+            setups.name: via(setups, "model", e.id),
+            validations.name: via(validations, "model", e.id),
+        },
+        value=e.record,
+        else_=via(setups, "model", via(calls, "setup_id", call_id)),
+    )
+
+
+def records(tx: Reader, table: str, ids: Sequence[int]) -> dict[int, Any]:
+    """Rows of a record table. A bulky column gives way to its `size`."""
+    columns = RECORDS[table].c
+    wanted = [func.length(c).label("size") if c.name == BULKY.get(table) else c for c in columns]
+    return {row.id: row for row in tx.among(select(*wanted).where(columns.id.in_(KEYS)), ids)}
+
+
+def setup_ids(tx: Reader) -> list[int]:
+    return [row.id for row in tx.rows(select(setups.c.id))]
+
+
+def model_digests(tx: Reader) -> list[str]:
+    return [row.digest for row in tx.rows(select(models.c.digest))]
+
+
+def configuration_before(tx: Reader, configuration_id: int) -> int | None:
+    ids = configurations.c.id
+    earlier: int | None = tx.scalar(select(func.max(ids)).where(ids < configuration_id))
+    return earlier
+
+
+def kinds(tx: Reader) -> set[str]:
+    return {*ROUTINE, *(row.kind for row in tx.rows(select(e.kind).where(RARE).distinct()))}
+
+
+def patients(tx: Reader, specimens: Sequence[str]) -> set[tuple[str, str | None]]:
+    """Each specimen with each patient that it was ever said to be of, or else with None."""
+    sets = result_sets.c
+    query = select(sets.specimen, sets.patient).where(sets.specimen.in_(KEYS)).distinct()
+    pairs = {(row.specimen, row.patient) for row in tx.among(query, specimens)}
+    named = {specimen for specimen, patient in pairs if patient}
+    return {pair for pair in pairs if pair[1] or pair[0] not in named}
+
+
+def receipt_times(tx: Reader, set_ids: Sequence[int]) -> dict[int, int]:
+    """When each result set's message came in."""
+    sets = result_sets.c
+    query = select(sets.id, e.at).where(e.id == sets.message_id, sets.id.in_(KEYS))
+    return dict(tx.among(query, set_ids))
+
+
+def delivery_times(tx: Reader, specimens: Sequence[str]) -> list[Any]:
+    """The `report_id`, `destination` and `at` of each delivery for these specimens, in order."""
+    d = deliveries.c
+    query = select(d.report_id, d.destination, d.at).join_from(events, deliveries, d.id == e.id)
+    return tx.among(query.where(e.specimen.in_(KEYS)).order_by(d.id + 0), specimens)

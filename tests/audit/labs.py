@@ -1,0 +1,34 @@
+"""A lab with a past: something in every table of the record."""
+
+from lisbridge.audit import accounts, tokens
+from lisbridge.audit.roles import Role
+from lisbridge.pipeline import review
+from lisbridge.store.bodies import Amendment, Meaning
+from lisbridge.store.tables import amendments, pending
+from lisbridge.store.transaction import to_json
+from tests.bench import CLEAR_CELL, ONCOCYTOMA, PAPILLARY, oru
+
+PASSWORD = "made up for a test"
+
+
+def add_reviewer(bench, user="reviewer1", role=Role.REVIEWER):
+    accounts.add(bench.lab, user, "Reviewer One", role, PASSWORD, "root")
+
+
+def with_a_past(bench):
+    """S1 was corrected, S2 overridden, S3 is held, S4 waits, and one message was unreadable."""
+    bench.validate()
+    add_reviewer(bench)
+    tokens.issue(bench.lab, "reviewer1", "dashboard", "root")
+    bench.send(oru("S1", CLEAR_CELL), oru("S1", PAPILLARY, "C"), b"\x00 no message")
+    review.suspend(bench.lab, "renal", "a new lot", "root")
+    bench.send(oru("S2", ONCOCYTOMA, patient="P2"), oru("S3", CLEAR_CELL, patient="P3"))
+    bench.sign(bench.results("S2")[0].call, Meaning.OVERRIDDEN, "by histology", "chromophobe")
+    bench.send(oru("S4", {"hsa-miR-221": 3000}, patient="P1"))
+    episode = bench.status("held")[0].id - 1
+    with bench.lab.database.write("root") as tx:
+        ruling = to_json(Amendment("a second look", reclassify="renal"))
+        tx.record("amended", amendments, (episode, ruling), "S3", "P3")
+        tx.add(pending, "renal", episode)
+    bench.drain()
+    return bench
