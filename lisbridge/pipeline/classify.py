@@ -54,8 +54,9 @@ class Classify:
 
     def step(self) -> bool:
         name, when, now = self.entry.name, self.entry.settings.when, clock.now()
+        most = min(runner.worker.portion(BATCH) for runner in (self.live, self.shadow) if runner)
         with self.lab.database.read() as view:
-            if not (notices := cases.next_pending(view, name, BATCH)):
+            if not (notices := cases.next_pending(view, name, most)):
                 return False
             histories = {
                 h.episode: h for h in history.load(view, self.entry.settings, notices.values())

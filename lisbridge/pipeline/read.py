@@ -31,9 +31,10 @@ class Read:
         # News goes to the first assay of a lineage, which hands it on once it has its own call.
         self.first = {name: lab.configuration.lineage(name)[0] for name in lab.assays}
 
-    def step(self) -> bool:
+    def step(self, only: Sequence[str] | None = None) -> bool:
+        """With `only`, messages from any other source are left for a node that knows it."""
         with self.lab.database.read() as view:
-            batch = inbox.next_unread(view, BATCH, BATCH_BYTES)
+            batch = inbox.next_unread(view, BATCH, BATCH_BYTES, only)
             earlier = inbox.sets_of_messages(view, [message.id for message in batch])
         if not batch:
             return False

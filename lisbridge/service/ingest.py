@@ -6,6 +6,7 @@ from pathlib import Path
 from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.receive import Incoming, receive
+from lisbridge.service.nodes import running
 from lisbridge.service.stages import drain, pipeline
 from lisbridge.sources.folder import MOST_BYTES
 
@@ -27,6 +28,7 @@ def ingest(lab: Lab, source: str, paths: Sequence[Path]) -> list[int]:
 def catch_up(lab: Lab) -> bool:
     """Does all the queued work. False if that is left to a service that is running."""
     with lab.database.sole_service() as alone:
+        alone = alone and not running(lab)
         if alone:
             with pipeline(lab) as stages:
                 drain(lab.database, stages)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import socket
 import sys
 import threading
@@ -23,6 +22,7 @@ from lisbridge.pipeline.classify import wake_overdue
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.receive import GroupCommit
 from lisbridge.service.nodes import membership
+from lisbridge.service.reload import Signals, supervise
 from lisbridge.service.stages import Guarded, Stage, StageThread, pipeline
 from lisbridge.sources.base import Listener, Poller
 from lisbridge.store.database import Unavailable
@@ -31,23 +31,25 @@ from lisbridge.web.server import console
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 15
+LOCK_SECONDS = 3  # a command such as `ingest` holds the lock for a moment
 
 
 def serve(lab: Lab) -> None:
     """Runs until SIGINT or SIGTERM. Work that is still queued then goes on at the next start."""
+    supervise(lab, serve_once)
+
+
+def serve_once(lab: Lab, signals: Signals) -> None:
     kinds = lab.configuration.registry.all("sources")
     sys.setswitchinterval(0.001)  # an ACK should not wait long for a busy stage
-    with lab.database.sole_service() as alone:
+    with lab.database.sole_service(LOCK_SECONDS) as alone:
         if not alone:
             raise LisbridgeError(f"Another lisbridge is already running on {lab.database.file}.")
         sources = [kinds[s.type](name, s, lab.database) for name, s in lab.settings.sources.items()]
-        asyncio.run(run(lab, sources))
+        asyncio.run(run(lab, sources, signals))
 
 
-async def run(lab: Lab, sources: list[Listener | Poller]) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+async def run(lab: Lab, sources: list[Listener | Poller], signals: Signals) -> None:
     async with AsyncExitStack() as stack:
         stages = stack.enter_context(pipeline(lab))
         stack.enter_context(on_record(lab))
@@ -60,7 +62,7 @@ async def run(lab: Lab, sources: list[Listener | Poller]) -> None:
             stack.push_async_callback(listener.stop)
         stack.enter_context(console(lab))
         log.info("ready")
-        await stop.wait()
+        await signals.wait(lab)
     log.info("stopped")
 
 

@@ -45,7 +45,7 @@ def pipeline(lab: Lab) -> Iterator[list[Stage]]:
     kinds = lab.configuration.registry.all("destinations")
     with ExitStack() as stack:
         read, peers = Read(lab, configuration_id), None if lab.database.file else Peers(lab)
-        stages = [Stage("read", tables.unread, read.step)]
+        stages = [Stage("read", tables.unread, lambda: read.step(peers and peers.readable()))]
         for name, entry in lab.assays.items():
             classify = stack.enter_context(closing(Classify(lab, entry, configuration_id)))
             stages.append(Stage(f"assay {name}", tables.pending, classify.step))

@@ -42,6 +42,7 @@ UNREAD = (
     .order_by(unread.c.message_id)
     .limit(bindparam("most"))
 )
+UNREAD_OF = UNREAD.where(messages.c.source.in_(KEYS))
 MESSAGES = select(messages).where(messages.c.id.in_(KEYS)).order_by(messages.c.id)
 DONE = delete(unread).where(unread.c.message_id.in_(KEYS), unread.c.error.is_(None))
 USED = select(*(sets[name] for name in Use._fields)).where(sets.specimen.in_(KEYS))
@@ -54,10 +55,14 @@ OF_PATIENTS = select(sets.episode).where(sets.patient.in_(KEYS))
 AMENDMENTS = select(amendments).where(amendments.c.episode.in_(KEYS)).order_by(amendments.c.id)
 
 
-def next_unread(tx: Reader, most: int, most_bytes: int) -> list[Message]:
+def next_unread(
+    tx: Reader, most: int, most_bytes: int, sources: Sequence[str] | None = None
+) -> list[Message]:
     """The oldest unread messages: at least one, however large."""
     ids = []
-    for message_id, size in tx.rows(UNREAD, most=most):
+    for message_id, size in tx.rows(
+        UNREAD if sources is None else UNREAD_OF, most=most, keys=sources
+    ):
         ids.append(message_id)
         if (most_bytes := most_bytes - size) < 0:
             break
