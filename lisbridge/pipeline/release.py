@@ -6,21 +6,23 @@ from msgspec.structs import replace
 
 from lisbridge.assay import Call
 from lisbridge.pipeline.assemble import Assembly
+from lisbridge.pipeline.controls import Controls
+from lisbridge.pipeline.standing import not_validated, standing
 from lisbridge.records import Status
 from lisbridge.settings.load import Entry
-from lisbridge.store import cases, outbox, provenance
+from lisbridge.store import cases, outbox
 from lisbridge.store.bodies import CaseRow, CaseState, Release
 from lisbridge.store.tables import outbox as outbox_table
 from lisbridge.store.tables import reports
-from lisbridge.store.transaction import Reader, Writer, to_json
+from lisbridge.store.transaction import Writer, to_json
 
 
 class Gate:
     """What stands in the way of auto-release, read in the transaction that releases."""
 
-    def __init__(self, tx: Reader, entry: Entry, premises: dict[int, CaseRow]) -> None:
+    def __init__(self, tx: Writer, entry: Entry, premises: dict[int, CaseRow]) -> None:
         self.premises = premises
-        self.validated = provenance.standing_validations(tx, entry.assay.model.digest)
+        self.validated = standing(tx, entry.assay)
         self.general = [
             f"Auto-release is suspended: {reason}"
             for assay, reason in cases.suspended(tx).items()
@@ -28,6 +30,13 @@ class Gate:
         ]
         if entry.settings.release == "review":
             self.general.append("Every call of this assay is reviewed.")
+        self.good_since = 0  # an input from an earlier message has seen QC out of order
+        if qc := entry.settings.qc:
+            controls = Controls(tx, entry, qc)
+            controls.catch_up(tx)
+            problems = controls.problems(tx.at).values()
+            self.general += [problem.text for problem in problems]
+            self.good_since = 0 if problems else controls.ledger.good_since
 
     def holds(self, assembly: Assembly, call: Call, overruled: bool) -> tuple[str, ...]:
         holds = []
@@ -39,8 +48,10 @@ class Gate:
         if (premise := self.premises.get(assembly.episode)) and premise.state == CaseState.HELD:
             holds.append(f"It rests on a call of {premise.assay} that was not yet released.")
         for platform in assembly.platforms:
-            if platform not in self.validated:
-                holds.append(f"The model is not validated on the platform {platform}.")
+            if problem := (self.validated.get(platform) or not_validated(platform)).problem:
+                holds.append(problem)
+        if self.good_since and any(s.message_id < self.good_since for s in assembly.origins):
+            holds.append("QC was not in order when its inputs arrived, or at some time since.")
         return (*holds, *self.general)
 
 

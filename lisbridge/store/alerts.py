@@ -1,24 +1,75 @@
-"""Open alerts. Each is raised once and cleared once, however often its cause is seen."""
+"""Open alerts. Each is raised once and cleared once, however often its cause is seen.
 
-from sqlalchemy import delete, select
+An alert's text must hold no patient or specimen ids.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Table, delete, select, update
 
 from lisbridge.store.database import Database
-from lisbridge.store.tables import alerts
-from lisbridge.store.transaction import Reader
+from lisbridge.store.tables import Int, alerts, key, metadata, required
+from lisbridge.store.transaction import Reader, Writer
+
+# The webhook's queue. A notice has the id of its event.
+notices = Table(
+    "notices",
+    metadata,
+    key("id", Int),
+    required("at", Int),
+    required("state"),
+    required("name"),
+    required("text"),
+)
 
 
-def is_open(tx: Reader, name: str) -> bool:
-    return tx.first(select(alerts.c.name).where(alerts.c.name == name)) is not None
+class Notice(NamedTuple):
+    id: int
+    at: int
+    state: str  # "raised" or "cleared"
+    name: str
+    text: str
+
+
+def open_texts(tx: Reader) -> dict[str, str]:
+    return {row.name: row.text for row in tx.rows(select(alerts))}
+
+
+def put(tx: Writer, name: str, text: str | None) -> None:
+    """Raises the alert, or clears it if there is no text. An open one only has its text renewed."""
+    this = alerts.c.name == name
+    old = tx.scalar(select(alerts.c.text).where(this))
+    if old and text:
+        tx.execute(update(alerts).where(this).values(text=text))
+    elif text:
+        tx.add(alerts, name, text, tx.at)
+        tx.add(notices, tx.log("alert_raised", name=name, text=text), tx.at, "raised", name, text)
+        tx.flush()
+    elif old:
+        tx.execute(delete(alerts).where(this))
+        tx.add(notices, tx.log("alert_cleared", name=name), tx.at, "cleared", name, old)
 
 
 def set_alert(database: Database, name: str, text: str | None) -> None:
-    """Raises the alert, or clears it if there is no text. The text must hold no ids."""
     with database.read() as view:
-        if is_open(view, name) == bool(text):
+        if open_texts(view).get(name) == (text or None):
             return
     with database.write() as tx:
-        if text and not is_open(tx, name):
-            tx.add(alerts, name, text, tx.at)
-            tx.log("alert_raised", name=name, text=text)
-        elif not text and tx.execute(delete(alerts).where(alerts.c.name == name)):
-            tx.log("alert_cleared", name=name)
+        put(tx, name, text)
+
+
+def changes(tx: Reader, kind: str, wanted: Mapping[str, str]) -> dict[str, str | None]:
+    """What to `put`, so that the open alerts named "KIND SUBJECT" are those wanted, by subject."""
+    texts = {f"{kind} {subject}": text for subject, text in wanted.items()}
+    found = {name: text for name, text in open_texts(tx).items() if name.startswith(f"{kind} ")}
+    return {name: texts.get(name) for name in found | texts if found.get(name) != texts.get(name)}
+
+
+def next_notice(tx: Reader) -> Notice | None:
+    row = tx.first(select(notices).order_by(notices.c.id).limit(1))
+    return row and Notice(*row)
+
+
+def mark_told(tx: Writer, notice: Notice) -> None:
+    tx.execute(delete(notices).where(notices.c.id == notice.id))
