@@ -1,4 +1,4 @@
-"""A simulated LIS and a simulated analyser, speaking MLLP on loopback."""
+"""A simulated LIS and a simulated analyser, on loopback."""
 
 import socket
 import socketserver
@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from lisbridge.formats import hl7_ack
+from lisbridge.formats import astm_link, hl7_ack
 from lisbridge.formats.mllp import Deframer, frame
 
 
@@ -60,6 +60,13 @@ class Analyser:
             if frames := deframer.feed(data):
                 return hl7_ack.read_ack(frames[0].body)
         raise ConnectionError("the connection closed with no acknowledgement")
+
+    def send_astm(self, records: bytes) -> None:
+        for part in (astm_link.ENQ, *astm_link.frames(records)):
+            self.link.sendall(part)
+            if self.link.recv(1) != astm_link.ACK:
+                raise ConnectionError("a frame was not acknowledged")
+        self.link.sendall(astm_link.EOT)
 
     def close(self) -> None:
         self.link.close()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from lisbridge.assay import AMBIGUOUS, Assay
@@ -61,6 +62,7 @@ def load(document: Document) -> Configuration:
             name: end(document, kinds, item, (part, name)) for name, item in items.items()
         }
     settings = document.typed(Settings, rest)
+    check_sources(document, settings)
     assays = {name: bind(document, settings, name) for name in settings.assays}
     for entry in assays.values():
         check_references(document, settings, entry)
@@ -77,6 +79,19 @@ def end(document: Document, kinds: dict[str, Any], item: Any, key: Key) -> Any:
     if key[0] == "sources":
         item = {"timezone": load_site(document).lab.timezone} | item
     return document.typed(kinds[kind].settings_type, item, key)
+
+
+def check_sources(document: Document, settings: Settings) -> None:
+    """If two sources took from one place, chance would decide whose scale applies."""
+    owners: dict[object, str] = {}
+    for name, source in settings.sources.items():
+        for key in ("path", "port"):
+            if place := getattr(source, key, None):
+                place = place.resolve() if isinstance(place, Path) else place
+                owner = owners.setdefault((getattr(source, "host", None), place), name)
+                if owner != name:
+                    problem = f"the source {owner} already has this {key}. Give each its own."
+                    raise document.mistake(("sources", name, key), problem)
 
 
 def bind(document: Document, settings: Settings, name: str) -> Entry:

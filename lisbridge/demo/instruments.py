@@ -1,0 +1,76 @@
+"""What the demo's simulated instruments send."""
+
+import time
+from collections.abc import Iterable
+from itertools import count
+
+from lisbridge.demo.values import UNITS, Values
+
+HOUSEKEEPING = ("GAPDH", "HNRNPL", "IPO8", "MRPL19", "MRPL30", "NRF1", "RNF10", "TBP")
+control_ids = count(1)
+
+
+def now() -> str:
+    return time.strftime("%Y%m%d%H%M%S", time.gmtime())
+
+
+def lines(rows: Iterable[str], end: str = "\n") -> bytes:
+    return end.join([*rows, ""]).encode()
+
+
+def header(kind: str, patient: str, use: str = "P") -> list[str]:
+    msh = f"MSH|^~\\&|DEMO|LAB|LISBRIDGE|LAB|{now()}||{kind}|{next(control_ids)}|{use}|2.5.1"
+    return [msh, f"PID|1||{patient}||SAMPLE^MADE UP||19600101|U"] if patient else [msh]
+
+
+def oru(specimen: str, patient: str, values: Values, status: str = "F") -> bytes:
+    """With no patient, it is a control."""
+    segments = header("ORU^R01", patient, "P" if patient else "Q")
+    segments.append(f"OBR|1||{specimen}|PANEL|||{now()}{'|' * 18}{status}")
+    for number, (code, value) in enumerate(values.items(), 1):
+        segments.append(f"OBX|{number}|NM|{code}||{value}|{UNITS.get(code, '')}|||||{status}")
+    return lines(segments, "\r")
+
+
+def order(accession: str, patient: str) -> bytes:
+    request = [f"ORC|NW|O-{accession}", f"OBR|1|O-{accession}|{accession}|LIQ|||{now()}"]
+    return lines([*header("ORM^O01", patient), *request], "\r")
+
+
+def astm(model: str, specimen: str, patient: str, values: Values) -> bytes:
+    records = [f"H|\\^&|||{model}|||||||P|E1394-97|{now()}", f"P|1|{patient}"]
+    records.append(f"O|1||^^{specimen}||||{now()}")
+    for number, (code, value) in enumerate(values.items(), 1):
+        records.append(f"R|{number}|^^^{code.removeprefix('U-')}|{value}|{UNITS[code]}")
+    return lines([*records, "L|1|N"], "\r")
+
+
+def plate(specimen: str, cts: Values) -> bytes:
+    """A QuantStudio export, in triplicate."""
+    wells = [(target, ct + off) for target, ct in cts.items() for off in (-0.1, 0, 0.1)]
+    rows = [f"A{n}\t{specimen}\t{name}\tUNKNOWN\t{ct:.3f}" for n, (name, ct) in enumerate(wells, 1)]
+    return lines(["[Results]", "Well\tSample Name\tTarget Name\tTask\tCT", *rows])
+
+
+def table(rows: dict[str, Values], label: bool = False) -> bytes:
+    """With `label`, each specimen's id is its class, a hyphen and a number."""
+    names = [f"{n} ({UNITS[n]})" if n in UNITS else n for n in next(iter(rows.values()))]
+    cells = [["specimen", *["label"] * label, *names]]
+    cells += [[s, *[s.split("-")[0]] * label, *map(str, v.values())] for s, v in rows.items()]
+    return lines(map(",".join, cells))
+
+
+def rcc(specimen: str, counts: Values) -> bytes:
+    rows = [("Endogenous", gene, round(value)) for gene, value in counts.items()]
+    rows += [("Housekeeping", gene, 1500) for gene in HOUSEKEEPING]
+    rows += [
+        ("Positive", f"POS_{c}({128 / 4**n:g})", 25600 // 4**n) for n, c in enumerate("ABCDEF")
+    ]
+    rows += [("Negative", "NEG_A(0)", 5), ("Negative", "NEG_B(0)", 7)]
+    sections = {
+        "Header": ["FileVersion,1.7"],
+        "Sample_Attributes": [f"ID,{specimen}"],
+        "Lane_Attributes": ["ID,1", "FovCount,280", "FovCounted,275", "BindingDensity,1.0"],
+        "Code_Summary": ["CodeClass,Name,Accession,Count", *(f"{k},{n},x,{c}" for k, n, c in rows)],
+    }
+    return b"".join(lines([f"<{tag}>", *body, f"</{tag}>"]) for tag, body in sections.items())

@@ -1,0 +1,64 @@
+"""Sets the demo's lab up: its YAML, two models fitted on made-up data, and made-up validations."""
+
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from msgspec.structs import replace
+
+from lisbridge import formats
+from lisbridge.assay.registry import find_assay
+from lisbridge.assay.training import Training
+from lisbridge.cohort.baseline import unmeasured
+from lisbridge.cohort.load import load_cohort
+from lisbridge.cohort.train import Recipe, make_model
+from lisbridge.demo import instruments
+from lisbridge.demo.values import RENAL, ROUTINE, Invent, Values
+from lisbridge.formats.reading import Reading
+from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.validations import record_validation
+from lisbridge.records import Scale
+
+LINEAR = Reading(scale=Scale.LINEAR)
+MADE_UP = "Made up for the demo: this model has not been validated."
+
+
+def write_configuration(folder: Path, lis_port: int) -> dict[str, int]:
+    """Gives the port of each listener."""
+    with ExitStack() as taken:
+        ports = {
+            name: taken.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for name in ("console", "arrays", "chemistry", "cells")
+        }
+    template = Template(files("lisbridge.config").joinpath("demo.yaml").read_text())
+    (folder / "lisbridge.yaml").write_text(template.substitute(ports, lis=lis_port))
+    return ports
+
+
+def cohort(labels: Iterable[str], draw: Callable[[str], Values]) -> dict[str, Values]:
+    return {f"{label}-{number}": draw(label) for label in labels for number in range(40)}
+
+
+def train_models(folder: Path, invent: Invent) -> None:
+    def train(name: str, plugin: str, method: str, rows: dict[str, Values], **options: int) -> None:
+        kind, path = find_assay(plugin), folder / f"{name}.csv"
+        path.write_bytes(instruments.table(rows, label=True))
+        recipe = Recipe(kind, Training(method, kind.training_type.model_validate(options), 0))
+        loaded = load_cohort([path], LINEAR if not options else Reading(), label="label")
+        model = make_model(recipe, loaded, platform="demo", name=name, made_up=True, folds=0)
+        model.save(path.with_suffix(".json"))
+
+    train("renal-candidate", "renal-subtype", "probabilistic", cohort(RENAL, invent.array))
+    train("liquid-made-up", "liq-ccrcc", "paper", cohort(ROUTINE, invent.routine), trees=100, top=5)
+
+
+def attest(lab: Lab, invent: Invent) -> None:
+    arrays = formats.read(instruments.table(cohort(RENAL, invent.array)), "arrays.csv", LINEAR)
+    for name, entry in lab.assays.items():
+        platform = lab.settings.sources[entry.settings.sources[0]].platform
+        validation = unmeasured(entry.assay, platform, arrays if name == "renal" else [])
+        validation = replace(validation, findings=(MADE_UP,), attested="made-up.txt")
+        record_validation(lab, entry.assay.model, validation, MADE_UP.encode())

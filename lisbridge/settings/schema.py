@@ -1,0 +1,48 @@
+"""The configuration's JSON Schema, for editors. It covers every installed plugin."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from lisbridge.assay.registry import Registry, installed
+from lisbridge.settings.sections import Settings
+
+
+def everything() -> Registry:
+    registry = Registry.with_builtins()
+    for name in installed():
+        registry.load(name)
+    return registry
+
+
+def schema() -> dict[str, Any]:
+    registry = everything()
+    ends = {
+        part: {name: kind.settings_type for name, kind in registry.all(part).items()}
+        for part in ("sources", "destinations")
+    }
+    options = {name: assay.options_type for name, assay in registry.all("assays").items()}
+    models: list[type[BaseModel]] = [Settings, *options.values()]
+    models += [model for kinds in ends.values() for model in kinds.values()]
+    found, shared = models_json_schema([(model, "validation") for model in models])
+    refs = {model: ref for (model, _), ref in found.items()}
+    top: dict[str, Any] = shared["$defs"].pop("Settings")
+    for part, kinds in ends.items():
+        each = choice("type", {name: refs[model] for name, model in kinds.items()})
+        top["properties"][part] = {"type": "object", "additionalProperties": each}
+    by_plugin = {name: {"properties": {"options": refs[model]}} for name, model in options.items()}
+    shared["$defs"]["AssaySettings"]["allOf"] = [choice("plugin", by_plugin)]
+    return {"$schema": GenerateJsonSchema.schema_dialect, **top, "title": "lisbridge", **shared}
+
+
+def choice(key: str, schemas: dict[str, Any]) -> dict[str, Any]:
+    """The value of `key` picks the schema."""
+    return {
+        "required": [key],
+        "properties": {key: {"enum": sorted(schemas)}},
+        "allOf": [
+            {"if": {"required": [key], "properties": {key: {"const": name}}}, "then": picked}
+            for name, picked in schemas.items()
+        ],
+    }
