@@ -1,11 +1,14 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from lisbridge.demo.lis import Analyser
+from tests.bench import oru
 from tests.kit import kit_plugin  # noqa: F401
-from tests.support import lisbridge, listing
+from tests.support import eventually, lisbridge, listing
 
 # ruff: noqa: F811
 
@@ -46,7 +49,7 @@ def test_a_new_plugin_installs_and_passes_its_own_test(kit_plugin):
 
 
 def test_a_new_plugin_classifies_its_example(kit_plugin):
-    command = ("classify", kit_plugin.name, "example.csv", "--model", "example")
+    command = ("classify", kit_plugin.name, "example.csv", "--model", "example", "--demo")
     calls = listing(*command, cwd=kit_plugin.folder, env=kit_plugin.env)
     assert [(call["label"], call["score"]) for call in calls] == [
         ("positive", 3),
@@ -62,3 +65,22 @@ def test_new_refuses_a_name_that_cannot_work(tmp_path, name, cause):
     (tmp_path / "taken").mkdir()
     assert cause in lisbridge("plugins", "new", name, cwd=tmp_path, code=1)
     assert [path.name for path in tmp_path.rglob("*")] == ["taken"]
+
+
+def test_a_new_plugin_is_served_with_no_change_to_lisbridge(kit_plugin, bench):
+    entry = {"plugin": kit_plugin.name, "model": "example"}
+    bench.config["assays"] = {"ratio": bench.config["assays"]["renal"] | entry}
+    bench.config["demo"] = True
+    attest = (
+        "--model",
+        "example",
+        "--platform",
+        "array",
+        "--attest",
+        kit_plugin.folder / "README.md",
+    )
+    bench.run("validate", kit_plugin.name, *attest, env=kit_plugin.env)
+
+    with bench.serving(env=kit_plugin.env), closing(Analyser(bench.port)) as analyser:
+        analyser.send(oru("S1", {"MARKER_A": 30, "MARKER_B": 10}, unit="mg/L"))
+        assert eventually(lambda: bench.sent) == [("S1", "positive", "F")]
