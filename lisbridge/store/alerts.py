@@ -3,7 +3,7 @@
 An alert's text must hold no patient or specimen ids.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Table, delete, select, update
@@ -59,11 +59,23 @@ def set_alert(database: Database, name: str, text: str | None) -> None:
         put(tx, name, text)
 
 
-def changes(tx: Reader, kind: str, wanted: Mapping[str, str]) -> dict[str, str | None]:
-    """What to `put`, so that the open alerts named "KIND SUBJECT" are those wanted, by subject."""
+def set_alerts(database: Database, kind: str, wanted: Mapping[str, str]) -> None:
+    """Makes the open alerts that are named "KIND SUBJECT" those wanted, which are by subject."""
     texts = {f"{kind} {subject}": text for subject, text in wanted.items()}
-    found = {name: text for name, text in open_texts(tx).items() if name.startswith(f"{kind} ")}
-    return {name: texts.get(name) for name in found | texts if found.get(name) != texts.get(name)}
+    with database.read() as view:
+        found = open_texts(view)
+    for name in found | texts:
+        if name.startswith(f"{kind} ") and found.get(name) != texts.get(name):
+            set_alert(database, name, texts.get(name))
+
+
+def clear_others(database: Database, kind: str, kept: Container[str]) -> None:
+    """Clears the alerts of this kind that nothing watches any more. `kept` has whole names."""
+    with database.read() as view:
+        found = open_texts(view)
+    for name in found:
+        if name.startswith(f"{kind} ") and name not in kept:
+            set_alert(database, name, None)
 
 
 def next_notice(tx: Reader) -> Notice | None:

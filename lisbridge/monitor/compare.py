@@ -1,0 +1,96 @@
+"""Sets a candidate model's calls beside the live ones. Nothing here is ever sent."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from lisbridge import clock
+from lisbridge.assay import Assay
+from lisbridge.assay.measure import Panel
+from lisbridge.assay.run import fill
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline import history
+from lisbridge.pipeline.assemble import Assembler
+from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.worker import Worker
+from lisbridge.settings.load import Entry
+from lisbridge.store import watched
+from lisbridge.store.bodies import CaseState
+from lisbridge.store.watched import Change
+
+BATCH = 500
+
+
+class Comparison(NamedTuple):
+    live: str  # the models' names
+    candidate: str
+    counts: dict[tuple[str | None, str | None], int]  # of cases, by live and candidate label
+    changes: list[Change]
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def changed(self) -> int:
+        return sum(count for (old, new), count in self.counts.items() if old != new)
+
+
+def candidate_of(entry: Entry, model: str | None) -> Assay:
+    if model:
+        return entry.assay.bind(entry.assay.find_model(model), entry.settings.options)
+    if not entry.shadow:
+        raise LisbridgeError(f"{entry.name} has no `shadow` model. Name a candidate with --model.")
+    return entry.shadow
+
+
+def in_shadow(
+    lab: Lab, assay: str, model: str | None = None, most: int | None = None
+) -> Comparison:
+    """From the calls that the candidate made while it ran in shadow."""
+    entry = lab.entry(assay)
+    candidate = candidate_of(entry, model).model
+    names = entry.assay.model.name, candidate.name
+    with lab.database.read() as view:
+        if not (setups := watched.setups_of(view, assay, candidate.digest)):
+            return Comparison(*names, {}, [])
+        counts = watched.shadow_counts(view, setups)
+        return Comparison(*names, counts, watched.shadow_changes(view, setups, most))
+
+
+def over_archive(
+    lab: Lab, assay: str, model: str | None = None, most: int | None = None
+) -> Comparison:
+    """Runs the candidate on every case that has a call, and stores nothing."""
+    entry = lab.entry(assay)
+    candidate = candidate_of(entry, model)
+    counts: Counter[tuple[str | None, str | None]] = Counter()
+    changes: list[Change] = []
+    for pair in pairs(lab, entry, candidate):
+        counts[pair.live, pair.candidate] += 1
+        if pair.live != pair.candidate and len(changes) != most:
+            changes.append(pair)
+    return Comparison(entry.assay.model.name, candidate.model.name, counts, changes)
+
+
+def pairs(lab: Lab, entry: Entry, candidate: Assay) -> Iterator[Change]:
+    """The candidate may take other inputs, so each case is assembled anew, as of its call."""
+    assembler = Assembler(entry.name, entry.settings, Panel(candidate.inputs()))
+    after, now = 0, clock.now()
+    with closing(Worker(candidate, entry.settings.time_limit.total_seconds())) as worker:
+        while True:
+            with lab.database.read() as view:
+                if not (batch := watched.called_cases(view, entry.name, after, BATCH)):
+                    return
+                episodes = [row.episode for row, _ in batch]
+                past = {h.episode: h for h in history.load(view, entry.settings, episodes)}
+                # With other `orders` than it had then, the assay may no longer gather for a case.
+                past |= {h.episode: h for h in history.of_episodes(view, [*{*episodes} - {*past}])}
+            cases = [assembler.assemble(past[r.episode].until(r.seen), now).case for r, _ in batch]
+            for (row, live), call in zip(batch, fill(cases, worker.classify), strict=True):
+                reported = row.label if row.state == CaseState.RELEASED else None
+                yield Change(
+                    row.call_id or 0, row.specimen, live, call.label, reported, call.reason
+                )
+            after = episodes[-1]

@@ -1,0 +1,58 @@
+"""Page's cumulative sums, with limits that follow from a false alarm rate.
+
+A chart gets a step for each specimen, in units of its limit. Its sum stays between 0 and 1: the
+alarm begins at 1, and ends when the sum is back at 0.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+ODDS = 3.0  # the change that a chart of events is quickest to find
+SURE = 2.0  # standard errors by which a cohort's share may be too low
+OVERSHOOT = 1.166  # Siegmund's correction for steps of a normal distribution
+
+
+class Sums(NamedTuple):
+    levels: Floats
+    alarms: Flags
+
+
+def advance(sums: Sums, steps: Floats) -> tuple[Sums, Flags]:
+    """The sums after a row of steps for each specimen, and which reached the limit on the way."""
+    path, levels = np.empty_like(steps), sums.levels
+    for step, after in zip(steps, path, strict=True):
+        levels = np.minimum(np.maximum(levels + step, 0), 1, out=after)
+    order = np.arange(1, len(steps) + 1)[:, None]
+    top, bottom = (np.max(order * (path == end), axis=0, initial=0) for end in (1, 0))
+    return Sums(levels.copy(), np.where(top == bottom, sums.alarms, top > bottom)), top > 0
+
+
+def event_steps(seen: float, cases: int, rate: float) -> tuple[float, float]:
+    """The steps without and with an event that the cohort had so often, for a chart of its rise.
+
+    They are log likelihood ratios, so false alarms are rarer than e to the minus limit (Lorden).
+    """
+    # The top of Wilson's interval.
+    margin = SURE * math.sqrt(seen * (cases - seen) / cases + SURE**2 / 4)
+    usual = (seen + SURE**2 / 2 + margin) / (cases + SURE**2)
+    without, limit = -math.log1p(usual * (ODDS - 1)), -math.log(rate)
+    return without / limit, (without + math.log(ODDS)) / limit
+
+
+def normal_limit(slack: float, cases: int, rate: float) -> float:
+    """For steps of z less the slack, where z was standardised on so many cases.
+
+    False alarms come at one over Siegmund's run length, averaged over the error of that mean.
+    """
+    errors, weights = np.polynomial.hermite_e.hermegauss(40)
+    drift = slack - errors / math.sqrt(cases)
+    limits = np.geomspace(1, 1000, 1000)
+    power = np.minimum(2 * drift * (limits[:, None] + OVERSHOOT), 700)
+    rates = (2 * drift**2 / (np.expm1(power) - power)) @ weights / weights.sum()
+    return float(limits[min(int(np.sum(rates > rate)), len(limits) - 1)])

@@ -1,0 +1,55 @@
+"""Alerts on a source that has gone silent, and on a destination that takes no reports."""
+
+from datetime import timedelta
+
+from msgspec import Struct
+
+from lisbridge import clock
+from lisbridge.pipeline.lab import Lab
+from lisbridge.settings.fields import write_duration
+from lisbridge.store import alerts, watched, watches
+
+HEARD = "heard"
+
+
+class Heard(Struct, frozen=True):
+    seen: int  # the latest event
+    last: dict[str, int]  # by source: its latest message, or when the watch on it began
+
+
+def watch(lab: Lab) -> bool:
+    alerts.set_alerts(lab.database, "silent", silent(lab))
+    with lab.database.read() as view:
+        since = {name: watched.waiting_since(view, name) for name in lab.settings.destinations}
+        refusing = watched.refusing(view)
+    stall = lab.settings.alerts.stall
+    stalled = {
+        name: f"A report has waited over {write_duration(stall)} for the destination {name}."
+        for name, at in since.items()
+        if at and overdue(at, stall)
+    }
+    alerts.set_alerts(lab.database, "stalled", stalled)
+    refused = {name: f"The destination {name} has refused a report for good." for name in refusing}
+    alerts.set_alerts(lab.database, "refused", refused)
+    return False
+
+
+def silent(lab: Lab) -> dict[str, str]:
+    limits = {name: s.silence for name, s in lab.settings.sources.items() if s.silence}
+    with lab.database.read() as view:
+        head, _ = view.head()
+        stored = watches.load(view, HEARD, Heard) or Heard(head, {})
+        known = stored.last | (watched.last_heard(view, stored.seen) if stored.last else {})
+    last = {name: known.get(name) or clock.now() for name in limits}
+    if last != stored.last or (last and head != stored.seen):
+        with lab.database.write() as tx:
+            watches.save(tx, HEARD, Heard(head, last))
+    return {
+        name: f"Nothing has come from the source {name} for over {write_duration(limit)}."
+        for name, limit in limits.items()
+        if overdue(last[name], limit)
+    }
+
+
+def overdue(since: int, limit: timedelta) -> bool:
+    return clock.now() - since > clock.span(limit)
