@@ -22,7 +22,7 @@ def running(tx: Reader) -> list[Node]:
     """The longest-running first. After a restart of the server, all get time to reconnect."""
     connected = text(f"""(
         name IN (SELECT application_name FROM pg_stat_activity EXCEPT ({postgresql.silent()}))
-        OR pg_postmaster_start_time() > now() - interval '{postgresql.SILENCE} seconds'
+        OR pg_postmaster_start_time() > now() - interval '{postgresql.RECONNECT} seconds'
     )""")
     rows = tx.rows(select(nodes).where(connected).order_by(nodes.c.since, nodes.c.name))
     return [Node(row.name, msgspec.json.decode(row.body)) for row in rows]

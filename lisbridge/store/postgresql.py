@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 LOCK_SPACE = 0x6C697362  # keeps our advisory locks apart from other programs'
 LOCK_NOT_AVAILABLE = "55P03"
 SILENCE = 30  # seconds; a running node speaks to the database several times in each
+RECONNECT = 10  # seconds that nodes have to come back after a restart of the server
 FRESH = 0.01  # seconds for which a lock is taken on trust; no node takes over as fast
 
 # So that a database which vanishes is noticed in seconds, and not in the kernel's two hours.

@@ -1,0 +1,32 @@
+"""A full disk, as a limit on how far into a file the service may write."""
+
+import resource
+import time
+
+from lisbridge.demo.lis import accept
+from tests.bench import CLEAR_CELL, PAPILLARY, oru
+from tests.support import eventually
+
+
+def test_a_full_disk_gets_no_ack_and_the_service_recovers_unaided(bench, node):
+    service = bench.validate() and node().start().ready()
+    pid, limits = service.process.pid, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_the_disk(message):
+        bench.lis.answer = accept
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+        return accept(message)
+
+    bench.lis.answer = fill_the_disk  # between a delivery and its record
+    assert service.send(oru("S1", CLEAR_CELL)) == "AA"
+    eventually(lambda: bench.lis.answer is accept)
+    refused = oru("S2", PAPILLARY)
+    for _ in range(5):
+        time.sleep(0.3)
+        assert service.send(refused) != "AA"
+
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+    assert service.send(refused) == "AA"
+    eventually(lambda: len(bench.sent) > 1 and not bench.status("total"))
+    assert bench.sent == [("S1", "clear_cell", "F"), ("S2", "papillary", "F")]
+    service.stop()

@@ -1,0 +1,75 @@
+"""A plugin that misbehaves in a real worker process."""
+
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from lisbridge.assay import Model
+from tests.bench import CLEAR_CELL, oru
+from tests.faults.lisbridge_unruly import CUES
+from tests.support import eventually
+
+
+@pytest.fixture
+def service(bench, node, monkeypatch):
+    info = bench.folder / "site" / "unruly-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: unruly\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[lisbridge]\nunruly = lisbridge_unruly\n")
+    shutil.copy(Path(__file__).with_name("lisbridge_unruly.py"), info.parent)
+    monkeypatch.syspath_prepend(info.parent)
+    model = Model(
+        format=1, plugin="unruly", name="m", platform="array", labels=("fine",), parameters={}
+    )
+    model.save(bench.folder / "unruly.json")
+    bench.config["assays"]["unruly"] = {
+        "plugin": "unruly",
+        "model": "unruly.json",
+        "sources": ["arrays"],
+        "release": "review",
+        "time_limit": "1s",
+    }
+    bench.validate()
+    return node(PYTHONPATH=str(info.parent))
+
+
+def cue(specimen, name):
+    return oru(specimen, {"CUE": CUES[name]})
+
+
+def test_in_a_batch_of_500_only_the_cases_at_fault_fail(bench, service):
+    cues = ["behave"] * 500
+    cues[3:420:70] = "hang", "raise", "exit", "crash", "nonsense", "invent"
+    bench.store(*(cue(f"S{n}", name) for n, name in enumerate(cues)))
+    service.start().ready()
+    eventually(lambda: {item.name: item.total for item in bench.status("total")} == {"held": 500})
+
+    results = {result.specimen: result for result in bench.results()}
+    failed = {cues[int(name[1:])]: r.reason for name, r in results.items() if r.label != "fine"}
+    assert sum(result.label is None for result in results.values()) == len(failed) == 6
+    assert "no answer within 1 s" in failed["hang"]
+    assert "on cue" in failed["raise"]
+    assert "process died" in failed["exit"] and "process died" in failed["crash"]
+    assert "failed with" in failed["nonsense"] and "'invented'" in failed["invent"]
+    assert "patient's value" not in service.log
+
+
+def test_while_every_case_hangs_each_failure_is_stored_and_other_work_goes_on(bench, service):
+    bench.store(*(cue(f"S{n}", "hang") for n in range(500)))
+    service.start().ready()
+    assert "no answer" in eventually(bench.results)[0].reason
+    assert service.send(oru("R1", CLEAR_CELL)) == "AA"
+    assert eventually(lambda: bench.sent) == [("R1", "clear_cell", "F")]
+
+    workers = psutil.Process(service.process.pid).children()
+    service.kill()
+    eventually(lambda: not any(map(is_working, workers)))
+
+
+def is_working(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
