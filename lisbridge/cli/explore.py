@@ -25,7 +25,7 @@ def explore(
     floor: Annotated[
         float | None, typer.Option(help="The median that a feature must reach in either group.")
     ] = None,
-    test: Annotated[Literal["t", "mann-whitney"], typer.Option(case_sensitive=False)] = "t",
+    test: Annotated[Literal["t", "mann-whitney"], typer.Option(help="For differences.")] = "t",
     fdr: Annotated[float, typer.Option(min=0, max=1, help="The false discovery rate.")] = 0.05,
     fold: Annotated[float, typer.Option(min=1, help="The least fold change.")] = 2,
     panel: Annotated[int, typer.Option(min=1, max=500, help="Features in the panel.")] = 10,
@@ -52,6 +52,7 @@ def explore(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     check_report(context.params["report"])
+    reading = read.reading_of(encoding=encoding)
     question = explore.Question(
         control=control,
         floor=floor,
@@ -59,8 +60,8 @@ def explore(
         fdr=fdr,
         fold=fold,
         panel=panel,
-        gene_sets=enrichment.read_gene_sets(gene_sets or ()),
-        symbols=enrichment.read_symbols(symbols) if symbols else None,
+        gene_sets=enrichment.read_gene_sets(gene_sets or (), reading),
+        symbols=enrichment.read_symbols(symbols, reading) if symbols else {},
     )
     found = explore.explore(train.cohort_of(context.params), question)
     shown = explore_report.report(found, ", ".join(file.name for file in files))

@@ -1,33 +1,28 @@
 """Over-representation of the changed genes in the user's gene sets."""
 
-import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 from scipy import stats
 
+from lisbridge.cohort.load import contents
 from lisbridge.errors import Unreadable
+from lisbridge.formats import grid
+from lisbridge.formats.reading import Reading
 
 GeneSets = Mapping[str, frozenset[str]]
 COLUMNS = ["gene_set", "measured", "changed", "expected", "p", "fdr", "genes"]
-
-
-def lines(path: Path) -> list[str]:
-    try:
-        return [line for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError:
-        raise Unreadable(f"{path} is not UTF-8 text. Save it as that.") from None
 
 
 def genes(names: Iterable[str]) -> frozenset[str]:
     return frozenset(name.strip().upper() for name in names) - {"", "---", "NA"}
 
 
-def read_gene_sets(paths: Iterable[Path]) -> GeneSets:
+def read_gene_sets(paths: Iterable[Path], reading: Reading) -> GeneSets:
     sets: dict[str, frozenset[str]] = {}
     for path in paths:
-        for line in lines(path):
+        for line in filter(str.strip, grid.text(contents(path), reading).splitlines()):
             name, *rest = line.split("\t")
             if len(rest) < 2:
                 raise Unreadable(
@@ -38,21 +33,24 @@ def read_gene_sets(paths: Iterable[Path]) -> GeneSets:
     return sets
 
 
-def read_symbols(path: Path) -> GeneSets:
-    """Each probe's genes, from a table's first two columns. Affymetrix puts /// between genes."""
-    rows = lines(path)
-    try:
-        dialect = csv.Sniffer().sniff("\n".join(rows[:20]), ",;\t")
-        pairs = [row for row in csv.reader(rows, dialect) if len(row) > 1]
-    except csv.Error:
-        raise Unreadable(f"{path} should have two columns: the probe, and its gene.") from None
-    return {row[0].strip(): genes(row[1].split("///")) for row in pairs}
+def read_symbols(path: Path, reading: Reading) -> GeneSets:
+    """The genes of the probes in a table's first column. Affymetrix puts /// between genes."""
+    rows = [row for row in grid.rows(contents(path), path.name, reading) if len(row) > 1]
+    if not rows:
+        raise Unreadable(f"{path} should have two columns: the probe, and its gene.")
+    column = grid.column(rows[0], "genesymbol symbol gene") or 1
+    return {row[0]: genes(grid.cell(row, column).split("///")) for row in rows}
 
 
-def genes_of(features: Iterable[str], symbols: GeneSets | None) -> frozenset[str]:
-    if symbols is None:
+def symbols_of(feature: str, symbols: GeneSets) -> frozenset[str]:
+    """A probe that was read with its chip, as GPL96:205199_at, is also known without it."""
+    return symbols.get(feature) or symbols.get(feature.partition(":")[2], frozenset())
+
+
+def genes_of(features: Iterable[str], symbols: GeneSets) -> frozenset[str]:
+    if not symbols:
         return genes(features)
-    return frozenset(gene for feature in features for gene in symbols.get(feature, ()))
+    return frozenset(gene for feature in features for gene in symbols_of(feature, symbols))
 
 
 def enrichment(changed: frozenset[str], tested: frozenset[str], sets: GeneSets) -> pd.DataFrame:

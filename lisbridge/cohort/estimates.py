@@ -20,7 +20,12 @@ class Estimate(Struct, frozen=True):
     high: float
 
     def __str__(self) -> str:
-        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+        if self.low == self.high:  # with no error among the cases, the method has nothing to go on
+            return f"{self.value:.2f} (no interval)"
+        figures = (self.value, self.low, self.high)
+        return "{} ({} to {})".format(
+            *(f"{x:.2f}" if abs(x) < 100 else f"{x:,.0f}" for x in figures)
+        )
 
 
 class Share(Struct, frozen=True):
@@ -68,7 +73,7 @@ def odds_ratio(called: Flags, actual: Flags) -> Estimate | None:
 
 
 def mcc(table: NDArray[Any]) -> Estimate | None:
-    """Matthews' correlation of a square table. It has no exact interval, so this is bootstrapped."""
+    """Matthews' correlation of a square table. With no exact interval, it is bootstrapped."""
     total = int(table.sum())
     if not total:
         return None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lisbridge.assay.training import Cohort
 from lisbridge.cohort.differential import differential, ratio_pairs, reference_genes
-from lisbridge.cohort.enrichment import GeneSets, enrichment, genes_of
+from lisbridge.cohort.enrichment import GeneSets, enrichment, genes_of, symbols_of
 from lisbridge.cohort.estimates import Flags, Labels
 from lisbridge.cohort.structure import HeatMap, Selection, Structure, heat_map, select, structure
 from lisbridge.errors import LisbridgeError, suggest
@@ -28,7 +28,12 @@ class Question:
     fold: float = 2.0
     panel: int = 10
     gene_sets: GeneSets = field(default_factory=dict)
-    symbols: GeneSets | None = None
+    symbols: GeneSets = field(default_factory=dict)  # each probe's genes
+
+    def named(self, feature: str) -> str:
+        """As a reader knows it: by its gene, where a probe has one."""
+        genes = sorted(symbols_of(feature, self.symbols))
+        return f"{genes[0]} ({feature})" if genes else feature
 
 
 @dataclass(frozen=True)
@@ -79,22 +84,23 @@ def explore(cohort: Cohort, question: Question) -> Exploration:
     ]
     if usable.shape[1] < 2:
         raise LisbridgeError("Fewer than two features vary and reach --floor: nothing to explore.")
+    # The stand-in for a zero would pass for a steady value, and make a ratio of its own.
+    zeros = (cohort.values[usable.columns] <= 0) & (cohort.scale not in (Scale.LOG2, Scale.CT))
+    detected = usable.columns[zeros.groupby(labels).mean().min() < 0.5]
     comparisons = []
     for label in sorted(set(labels.tolist()) - {control}):
         rows = np.isin(labels, [label, control]) if control else np.full(len(labels), True)
         name = f"{label} against {control or 'the rest'}"
-        comparisons.append(compare(name, values[rows], labels[rows] == label, floor, question))
-    # The stand-in for a zero would pass for a steady value.
-    zeros = (cohort.values <= 0).any() & (cohort.scale not in (Scale.LOG2, Scale.CT))
-    measured = usable.loc[:, ~zeros[usable.columns]]
+        group = labels[rows] == label
+        comparisons.append(compare(name, values[rows], group, floor, detected, question))
     return Exploration(
         question,
         cohort,
         comparisons,
         select(usable, labels, cohort.patients, question.panel),
         structure(usable),
-        heat_map(usable, labels),
-        reference_genes(measured, labels),
+        heat_map(usable[detected] if len(detected) > 1 else usable, labels),
+        reference_genes(usable.loc[:, ~zeros.any()], labels),
     )
 
 
@@ -137,7 +143,12 @@ def log2_floor(floor: float | None, scale: Scale | None) -> float:
 
 
 def compare(
-    name: str, values: pd.DataFrame, group: Flags, floor: float, question: Question
+    name: str,
+    values: pd.DataFrame,
+    group: Flags,
+    floor: float,
+    detected: pd.Index,
+    question: Question,
 ) -> Comparison:
     tested = differential(values, group, floor, question.by_rank)
     fold = tested["log2_fold_change"]
@@ -146,7 +157,8 @@ def compare(
         [changed & (fold > 0), changed & (fold < 0)], ["higher", "lower"], ""
     )
     enriched = over_represented(tested, question) if question.gene_sets else None
-    return Comparison(name, tested, ratio_pairs(values, group, tested), enriched)
+    ratios = ratio_pairs(values, group, tested[tested["feature"].isin(detected)])
+    return Comparison(name, tested, ratios, enriched)
 
 
 def over_represented(tested: pd.DataFrame, question: Question) -> pd.DataFrame:

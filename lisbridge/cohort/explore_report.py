@@ -1,6 +1,7 @@
 """An exploration, as a page for people to read."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 from lisbridge.cohort import explore_plots as plots
@@ -24,6 +25,11 @@ def report(found: Exploration, source: str) -> Page:
             f"The {len(cohort)} specimens are from {patients} patients. The p values treat them "
             "as independent; cross-validation keeps each patient's specimens together."
         )
+    if cohort.raw:
+        notices.append(
+            "The values are raw, so a difference in the amount of RNA looks like a difference in "
+            "every gene. Normalise them first, or trust only the ratios."
+        )
     return Page(
         f"Exploration of {source}",
         f"{len(cohort)} specimens ({sizes}), {cohort.values.shape[1]:,} features",
@@ -33,8 +39,25 @@ def report(found: Exploration, source: str) -> Page:
             panel(found),
             references(found),
         ],
+        summary=list(summary(found)),
         notices=notices,
     )
+
+
+def summary(found: Exploration) -> Iterator[str]:
+    for each in found.comparisons:
+        changed = each.tested[each.tested["change"] != ""]
+        best = ", ".join(map(found.question.named, changed["feature"][:3]))
+        yield (
+            f"{each.name}: {len(changed):,} of {len(each.tested):,} features differ clearly"
+            + (f", above all {best}." if best else ".")
+        )
+    if accuracy := found.selection.accuracy:
+        commonest = max(Counter(found.cohort.labels.tolist()).values())
+        yield (
+            f"A panel of {len(found.selection.features)} features classed {accuracy.fraction} "
+            f"held-out specimens rightly. Always naming the commonest class would get {commonest}."
+        )
 
 
 def clusters(found: Exploration) -> Section:
@@ -56,16 +79,19 @@ def clusters(found: Exploration) -> Section:
         [table],
         [
             Plot(
-                partial(plots.components, found.structure, labels), "Each specimen, by its label."
+                partial(plots.components, found.structure, labels),
+                "Each point is a specimen, coloured by its label. Points that lie close together "
+                "have similar profiles (principal component analysis).",
             ),
             Plot(
-                partial(plots.components, found.structure, groups),
-                "The same, by its density cluster.",
+                partial(plots.components, found.structure, groups, first_colour=3),
+                "The same points, coloured by the groups that they form (density clusters).",
             ),
             Plot(
-                partial(plots.heat, found.heat_map),
+                partial(plots.heat, found.heat_map, found.question.named),
                 f"The most variable features. Each column is a specimen{drawn}, and the black "
-                "bars give its label. Similar specimens and features stand together (Ward's method).",
+                "bars give its label. Similar specimens stand together, and so do similar "
+                "features (Ward's method).",
                 wide=True,
             ),
         ],
@@ -73,7 +99,7 @@ def clusters(found: Exploration) -> Section:
 
 
 def fold_text(log2: float) -> str:
-    size = f"{2 ** abs(log2):,.1f}" if abs(log2) < 30 else "over 10⁹"
+    size = f"{2 ** abs(log2):,.{1 if abs(log2) >= 1 else 2}f}" if abs(log2) < 30 else "over 10⁹"
     return f"{size} × {'higher' if log2 > 0 else 'lower'}" if log2 else "the same"
 
 
@@ -87,7 +113,7 @@ def comparison(found: Comparison, question: Question) -> Section:
             ["Feature", "Median", "AUC", "p", "FDR"],
             [
                 [
-                    r.feature,
+                    question.named(r.feature),
                     fold_text(r.log2_fold_change),
                     f"{r.auc:.3f}",
                     f"{r.p:.2g}",
@@ -95,7 +121,8 @@ def comparison(found: Comparison, question: Question) -> Section:
                 ]
                 for r in found.tested.head(SHOWN).itertuples()
             ],
-            note=f"{test}; false discovery rate (FDR) by Benjamini and Hochberg. An AUC of 1 or 0 "
+            note=f"{test}. The false discovery rate (FDR, by Benjamini and Hochberg) is the share "
+            "of features this strong that chance would give. An AUC of 1 or 0 "
             "separates the groups fully, and 0.5 not at all. All are in differential.csv.",
         ),
         Table(
@@ -103,7 +130,7 @@ def comparison(found: Comparison, question: Question) -> Section:
             ["Ratio", "AUC", "Threshold", "Sensitivity", "Specificity"],
             [
                 [
-                    f"{r.numerator} / {r.denominator}",
+                    f"{question.named(r.numerator)} / {question.named(r.denominator)}",
                     f"{r.auc:.3f}",
                     f"> {r.threshold:.3g}",
                     f"{100 * r.sensitivity:.0f} %",
@@ -111,7 +138,8 @@ def comparison(found: Comparison, question: Question) -> Section:
                 ]
                 for r in found.ratios.head(5).itertuples()
             ],
-            note="A ratio needs no reference gene. More are in ratios.csv.",
+            note="Above its threshold, a ratio speaks for the first class. Ratios need no "
+            "reference gene. More are in ratios.csv.",
         ),
     ]
     if found.enriched is not None:
@@ -126,11 +154,14 @@ def comparison(found: Comparison, question: Question) -> Section:
             for r in found.enriched.query("changed > 0").head(SHOWN).itertuples()
         ]
         head = ["Gene set", "Genes are", "Changed", "By chance", "FDR"]
-        note = "Hypergeometric test against the genes tested here. All are in enrichment.csv."
+        note = (
+            "Sets in which more genes changed than chance would give (a hypergeometric test, "
+            "among the genes measured here). All are in enrichment.csv."
+        )
         tables.append(Table(f"Gene sets, {found.name}", head, rows, 2, note=note))
     caption = (
         "Each point is a feature. Far to either side is a large change, and high up is strong "
-        "evidence. The dotted lines are the limits."
+        "evidence. The dotted lines are the limits of a clear change."
     )
     return Section(
         f"What differs: {found.name}",
@@ -140,7 +171,7 @@ def comparison(found: Comparison, question: Question) -> Section:
         tables,
         [
             Plot(
-                partial(plots.volcano, found.tested, question.fdr, question.fold),
+                partial(plots.volcano, found.tested, question.fdr, question.fold, question.named),
                 caption,
                 wide=True,
             )
@@ -159,7 +190,7 @@ def panel(found: Exploration) -> Section:
     else:
         lead += "There are too few patients to cross-validate it."
     rows = [
-        [name, f"{count} of {chosen.folds}" if chosen.folds else "-"]
+        [found.question.named(name), f"{count} of {chosen.folds}" if chosen.folds else "-"]
         for name, count in zip(chosen.features, chosen.chosen_in, strict=True)
     ]
     note = "A feature that few folds chose has others that would do as well."
@@ -169,7 +200,12 @@ def panel(found: Exploration) -> Section:
 
 def references(found: Exploration) -> Section:
     rows = [
-        [r.feature, f"{r.log2_mean:.2f}", f"{r.log2_sd:.2f}", f"{2**r.log2_class_difference:.2f} ×"]
+        [
+            found.question.named(r.feature),
+            f"{r.log2_mean:.2f}",
+            f"{r.log2_sd:.2f}",
+            f"{2**r.log2_class_difference:.2f} ×",
+        ]
         for r in found.references.head(SHOWN).itertuples()
     ]
     head = ["Feature", "Mean, log2", "SD, log2", "Widest gap between classes"]

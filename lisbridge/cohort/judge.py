@@ -57,18 +57,18 @@ def diagnosis(
 ) -> Iterator[Finding]:
     if measured is None:
         if criteria.min_accuracy or criteria.min_class_accuracy:
-            yield Finding("Right calls", "not measured", "a reference (--label)", False)
+            yield Finding("Accuracy", "not measured", "a reference (--label)", False)
         for curve in by_call.curves if by_call else ():
             what = f"Cases called {curve.group}, with follow-up"
             yield at_least(what, len(curve.followed), criteria.min_class_cases)
         return
     if criteria.min_accuracy:
-        yield right("Right calls, all classes", measured.accuracy, criteria.min_accuracy)
+        yield right("Accuracy: calls that are right", measured.accuracy, criteria.min_accuracy)
     for each in measured.classes:
         yield at_least(f"{each.label}: independent cases", each.cases, criteria.min_class_cases)
         if needed := criteria.min_class_accuracy:
-            yield right(f"{each.label}: cases called rightly", each.sensitivity, needed)
-            yield right(f"{each.label}: calls that are right", each.ppv, needed)
+            yield right(f"{each.label}: sensitivity", each.sensitivity, needed)
+            yield right(f"{each.label}: predictive value", each.ppv, needed)
 
 
 def prognosis(

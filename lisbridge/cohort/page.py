@@ -14,6 +14,7 @@ class Table:
     rows: Sequence[Sequence[object]]
     text_columns: int = 1  # the rest hold figures
     marked: Sequence[tuple[int, int]] = ()  # the cells to stress, by row and column
+    wrong: Sequence[tuple[int, int]] = ()  # those to warn of
     note: str = ""
     detail: bool = False  # in smaller type, and not in the printed summary
 
@@ -40,6 +41,7 @@ class Page:
     sections: Sequence[Section]
     verdict: str = ""
     passed: bool = False
+    summary: Sequence[str] = ()  # the findings in plain words
     notices: Sequence[str] = ()  # what a reader must not miss
 
 
@@ -56,7 +58,7 @@ def html(page: Page) -> str:
 
 def text(page: Page) -> str:
     lines = [page.title, page.subtitle]
-    for paragraph in filter(None, (page.verdict, *page.notices)):
+    for paragraph in filter(None, (page.verdict, *page.summary, *page.notices)):
         lines += ["", *textwrap.wrap(paragraph, 100)]
     for section in page.sections:
         for table in section.tables:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lisbridge.assay import Model
+from lisbridge.assay import AMBIGUOUS, Model
 from lisbridge.cohort.estimates import Flags, Labels
 from lisbridge.errors import LisbridgeError, suggest
 
@@ -32,7 +32,7 @@ def translate(
     positive: Sequence[str] = (),
     negative: Sequence[str] = (),
 ) -> Labels:
-    """The cohort's labels as the model's classes. An empty one is a case with no reference."""
+    """The cohort's labels as the model's classes. A case with no reference gets an empty one."""
     if odd := [pair for pair in pairs if "=" not in pair]:
         raise LisbridgeError(f"--map {odd[0]}: write it as LABEL=CLASS.")
     renamed = dict(pair.rpartition("=")[::2] for pair in pairs)
@@ -47,7 +47,8 @@ def translate(
     for name in renamed.values():
         if name and key(name) not in classes:
             raise LisbridgeError(f"The model has no class '{name}'. {suggest(name, model.labels)}")
-    meaning = present | classes | {key(a): classes.get(key(b), "") for a, b in renamed.items()}
+    meaning = present | {AMBIGUOUS: ""} | classes
+    meaning |= {key(a): classes.get(key(b), "") for a, b in renamed.items()}
     translated = np.array([meaning.get(key(label), "") for label in labels], dtype=np.str_)
     if present and not np.isin(translated, model.labels).any():
         raise LisbridgeError(
@@ -89,8 +90,9 @@ def one_per_patient(patients: Labels, reference: Labels, eligible: Flags) -> Fla
     for row in np.flatnonzero(eligible).tolist():
         rows.setdefault(patients[row].casefold(), []).append(row)
     chosen, sizes = np.zeros(len(patients), bool), Counter[str]()
+    classes: list[str] = reference.tolist()
     for own in sorted(rows.values(), key=len):
-        row = min(own, key=lambda row: (not reference[row], sizes[reference[row]]))
+        row = min(own, key=lambda row: (not classes[row], sizes[classes[row]]))
         chosen[row] = True
-        sizes[reference[row]] += 1
+        sizes[classes[row]] += 1
     return chosen

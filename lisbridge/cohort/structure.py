@@ -22,6 +22,7 @@ COMPONENTS = 5
 HEAT_ROWS = 40
 HEAT_COLUMNS = 2000
 FOLDS = 5
+NO_CLUSTER = "no cluster"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def structure(values: pd.DataFrame) -> Structure:
     components = pca.fit_transform(chosen)
     smallest = max(4, len(chosen) // 30)
     found = HDBSCAN(smallest, min(smallest - 1, 10), copy=True).fit_predict(components)
-    clusters = np.array([f"cluster {n + 1}" if n >= 0 else "no cluster" for n in found])
+    clusters = np.array([f"cluster {n + 1}" if n >= 0 else NO_CLUSTER for n in found])
     return Structure(components, pca.explained_variance_ratio_, clusters)
 
 

@@ -85,7 +85,8 @@ def outcomes(sheet: pd.DataFrame, columns: FollowUp) -> tuple[Floats, Floats]:
     ):
         if len(found := text[wrong].dropna()):
             raise LisbridgeError(f"The column '{text.name}' has '{found.iloc[0]}'. Give {wanted}.")
-    return times.to_numpy(float), events.to_numpy(float)
+    never_followed = (times == 0) & (events == 0)
+    return times.mask(never_followed).to_numpy(float), events.to_numpy(float)
 
 
 def survival(sheet: pd.DataFrame, columns: FollowUp, groups: Labels, order: list[str]) -> Survival:
@@ -126,9 +127,10 @@ def covariate(column: pd.Series) -> Terms:
         return {(str(column.name), ""): values.to_numpy(float)}
     levels = sorted(text.dropna().unique())
     if len(levels) > MOST_LEVELS:
+        word = text[values.isna()].dropna().iloc[0]
         raise LisbridgeError(
             f"The covariate '{column.name}' must hold only numbers, or at most {MOST_LEVELS} "
-            f"categories. It has {len(levels)} values, such as '{text[values.isna()].dropna().iloc[0]}'."
+            f"categories. It has {len(levels)} values, such as '{word}'."
         )
     return indicators(text, levels, f"{column.name}: ")
 
@@ -183,7 +185,8 @@ def fit_cox(
     with warnings.catch_warnings(action="ignore"):  # a term that runs off is caught by its error
         try:
             model = PHReg(times, (design - design.mean(0)) / spread, happened, ties="efron")
-            fitted = model.fit()
+            # Newton's method, the default, overshoots on a small group with a strong effect.
+            fitted = model.fit(method="bfgs", gtol=1e-8, maxiter=500)
         except np.linalg.LinAlgError:
             return [(None, None)] * len(spread)
         ratios = np.exp(np.column_stack([fitted.params, fitted.conf_int()]) / spread[:, None])

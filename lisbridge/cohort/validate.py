@@ -26,7 +26,7 @@ from lisbridge.cohort.performance import (
     ranking,
 )
 from lisbridge.cohort.reference import one_per_patient
-from lisbridge.cohort.survival import FollowUp, Survival, outcomes, survival
+from lisbridge.cohort.survival import FollowUp, Survival, survival
 from lisbridge.cohort.train import digest
 from lisbridge.errors import LisbridgeError
 from lisbridge.records import ResultSet
@@ -163,12 +163,12 @@ def by_size(called: Labels) -> list[str]:
 
 
 def by_median(cases: Cohort, columns: FollowUp, scores: Floats) -> Survival:
-    times, events = outcomes(cases.sheet, columns)
-    if not (usable := np.isfinite(times + events + scores)).any():
-        raise LisbridgeError("No case has both a score and follow-up. Use --split call.")
-    median = np.median(scores[usable])
-    order = [f"score ≤ {median:.4g}", f"score > {median:.4g}"]
-    groups = np.select([scores <= median, scores > median], order, "")
+    """The median is of all cases, so that it does not depend on who was followed up."""
+    if np.isnan(scores).all():
+        raise LisbridgeError("This model has no score of risk to split by. Use --split call.")
+    median = np.nanmedian(scores)
+    order = [f"score < {median:.4g}", f"score ≥ {median:.4g}"]
+    groups = np.select([scores < median, scores >= median], order, "")
     return survival(cases.sheet, columns, groups, order)
 
 

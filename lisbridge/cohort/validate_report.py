@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib.metadata import version
 
+from lisbridge import clock
 from lisbridge.assay import Assay
 from lisbridge.assay.criteria import Validation
 from lisbridge.cohort import validate_plots as plots
@@ -15,6 +17,7 @@ from lisbridge.cohort.survival import Cox, Survival
 from lisbridge.cohort.validate import Measurement, Miss
 
 MOST_MISSES = 25
+ODDS = "An odds ratio of 1 means that the call says nothing of the class; its interval is Woolf's."
 
 
 def report(
@@ -36,6 +39,7 @@ def report(
         *source,
         ("Cohort digest", record.cohort),
         *(("Note", note) for note in notes),
+        ("Software", f"lisbridge {version('lisbridge')}"),
     ]
     facts = [fact for fact in facts if fact[1]]
     missed = sum(not finding.met for finding in found.findings)
@@ -45,7 +49,10 @@ def report(
         ["", "Found", "Needed", "Outcome"],
         rows,
         text_columns=4,
-        marked=[(row, 3) for row, finding in enumerate(found.findings) if not finding.met],
+        wrong=[(row, 3) for row, finding in enumerate(found.findings) if not finding.met],
+        note="An independent case is one patient that the model was not trained on. Sensitivity "
+        "is how many of a class's cases were called so, and predictive value how many calls of "
+        "the class were right. Both leave out the cases that got no class.",
     )
     sections = [
         Section("Does it meet the criteria?", f"Intended use: {assay.intended_use}", [criteria]),
@@ -59,19 +66,60 @@ def report(
     ]
     return Page(
         f"Validation: {assay.title}",
-        f"Model {assay.model.name}, on {found.cases} cases of {found.specimens} specimens",
+        f"Model {model.name} on {found.cases} cases, "
+        f"measured {clock.moment(clock.now()):%Y-%m-%d %H:%M} UTC",
         [section for section in sections if isinstance(section, Section)],
         verdict="✓ Passed: every criterion is met."
         if found.passed
         else f"✗ Failed: {missed} of {len(found.findings)} criteria not met.",
         passed=found.passed,
+        summary=list(summary(found)),
         notices=list(notices(found, assay)),
     )
+
+
+def summary(found: Measurement) -> Iterator[str]:
+    if measured := found.performance:
+        right, known = measured.accuracy, found.cases - found.unlabelled
+        yield (
+            f"Of {known} cases with a reference diagnosis, the model called {right.count} rightly "
+            f"and {right.of - right.count} wrongly."
+            + f" It gave the other {known - right.of} no class."
+            * (known > right.of)
+        )
+        if errors := wrong_cells(measured):
+            row, column = max(errors, key=lambda cell: measured.confusion[cell[0]][cell[1]])
+            counts = measured.confusion[row]
+            yield (
+                f"Its commonest error: {counts[column]} of the {sum(counts)} "
+                f"{measured.references[row]} cases were called {measured.calls[column]}."
+            )
+    for hazard in found.survival.cox.hazards if found.survival else ():
+        if ratio := hazard.ratio:
+            doubt = ", which may be chance" if ratio.low <= 1 <= ratio.high else ""
+            yield (
+                f"Events came {ratio.value:.2f} times as fast with {hazard.term} as with "
+                f"{hazard.against} (95 % interval {ratio.low:.2f} to {ratio.high:.2f}){doubt}."
+            )
+
+
+def wrong_cells(measured: Performance) -> list[tuple[int, int]]:
+    """Where in the confusion matrix there are wrong calls."""
+    return [
+        (row, column)
+        for row, counts in enumerate(measured.confusion)
+        for column, count in enumerate(counts[: len(measured.classes)])
+        if count and row != column
+    ]
 
 
 def notices(found: Measurement, assay: Assay) -> Iterator[str]:
     if assay.model.made_up:
         yield "This model was fitted on made-up data. It is not for patients."
+    known = set(assay.model.labels)
+    if known < set(assay.labels):
+        absent = " or ".join(label for label in assay.labels if label not in known)
+        yield f"This model has no class for {absent}. Any class that it gives to one is wrong."
     if found.trained_on == found.specimens:
         yield (
             f"All {found.specimens} specimens, or their patients, were used to train this model. "
@@ -83,12 +131,12 @@ def notices(found: Measurement, assay: Assay) -> Iterator[str]:
             "to train this model. They are left out of the criteria and of its performance."
         )
     if found.repeats:
-        yield f"A patient counts once. Further specimens serve only as repeats: {found.repeats}."
+        yield f"A patient counts once, so {found.repeats} further specimens serve only as repeats."
     if measured := found.performance:
         if found.unlabelled:
-            yield f"Cases with no reference are left out of the accuracy: {found.unlabelled}."
+            yield f"{found.unlabelled} cases have no reference, and are left out of the accuracy."
         if foreign := measured.references[len(measured.classes) :]:
-            yield f"The model cannot call {', '.join(foreign)}. Any class given to these is wrong."
+            yield f"Cases of {', '.join(foreign)} count as errors whenever they get a class."
 
 
 def accuracy(found: Measurement, measured: Performance) -> Section:
@@ -98,7 +146,7 @@ def accuracy(found: Measurement, measured: Performance) -> Section:
     overall = [
         row("Accuracy: right calls", measured.accuracy),
         row("No class: ambiguous or no call", found.no_class),
-        row("No call", found.no_call),
+        row("No call: the specimen was unusable", found.no_call),
         ["Matthews correlation (MCC)", str(measured.mcc or "not defined"), ""],
     ]
     classes = [each for each in measured.classes if found.positive in (None, each.label)]
@@ -107,17 +155,22 @@ def accuracy(found: Measurement, measured: Performance) -> Section:
     tables = [
         Table(
             "Confusion matrix: reference in rows, call in columns",
-            ["Reference", *measured.calls, "Total"],
+            [
+                "Reference",
+                *(f"called {call}" if call not in NO_CLASS else call for call in measured.calls),
+                "Total",
+            ],
             [[r, *n, sum(n)] for r, n in zip(measured.references, measured.confusion, strict=True)],
             marked=[(n, n + 1) for n in range(len(measured.classes))],
-            note="Right calls are in bold.",
+            wrong=[(row, column + 1) for row, column in wrong_cells(measured)],
+            note="Right calls are on the diagonal, in blue. Wrong calls are in red.",
         ),
         Table(
             "Overall",
             ["", "Estimate (95 % interval)", "Cases"],
             overall,
             note="MCC is 1 for perfect calls and 0 for guessing; its interval is bootstrapped. "
-            "An odds ratio of 1 means no association; its interval is Woolf's.",
+            + (ODDS if found.positive else ""),
         ),
         Table(
             "By class",
@@ -131,7 +184,7 @@ def accuracy(found: Measurement, measured: Performance) -> Section:
     if not found.positive:
         rows = [[each.label, each.odds_ratio or "not estimable"] for each in classes]
         head = ["Class", "Odds ratio (95 % interval)"]
-        tables.append(Table("Each class against the rest", head, rows, detail=True))
+        tables.append(Table("Each class against the rest", head, rows, note=ODDS, detail=True))
     return Section(
         "How often is it right?",
         "Accuracy and the figures by class are of the cases that were given a class. In brackets "
@@ -154,6 +207,7 @@ def scores(rankings: Sequence[Ranking]) -> Section:
         if all(each.brier is not None for each in rankings)
         else "The score is no probability, but the share should rise with it."
     )
+    bands = "Calibration: in each band of score, the share of cases that really have the class."
     curve = "ROC curve: the nearer the top left corner, the better. The diagonal is guessing."
     return Section(
         "How good is the score?",
@@ -161,7 +215,7 @@ def scores(rankings: Sequence[Ranking]) -> Section:
         [table],
         [
             Plot(partial(plots.roc, rankings), curve),
-            Plot(partial(plots.calibration, rankings), f"Calibration, in bands of score. {ideal}"),
+            Plot(partial(plots.calibration, rankings), f"{bands} {ideal}"),
         ],
     )
 
@@ -184,9 +238,7 @@ def outcome(found: Survival) -> Section:
         for c in found.curves
     ]
     head = ["Group", "Cases", "Events", f"Median {found.time}"]
-    tables = [
-        Table(f"Follow-up by {found.split}: log-rank p {p_text(found.log_rank_p)}", head, rows)
-    ]
+    tables = [Table(f"Follow-up in each group: log-rank p {p_text(found.log_rank_p)}", head, rows)]
     lead = (
         "A hazard ratio of 2 means that events come twice as fast as in the group it is set "
         "against; an interval that includes 1 shows no difference. Cases that lack follow-up, a "
@@ -197,6 +249,8 @@ def outcome(found: Survival) -> Section:
     else:
         tables.append(hazards("Cox model", found.cox))
         tables += [hazards("With covariates", found.adjusted)] if found.adjusted else []
+    if found.split == "median":
+        lead += " The groups are the two halves by score. The criteria go by the model's calls."
     caption = "Kaplan-Meier curves. A step down is an event; a tick is the end of a follow-up."
     drawn = [Plot(partial(plots.kaplan_meier, found), caption, wide=True)] if found.curves else []
     return Section("Does it predict the outcome?", lead, tables, drawn)
