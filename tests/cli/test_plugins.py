@@ -1,26 +1,38 @@
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing
 
 import pytest
+import yaml
 
 from lisbridge.demo.lis import Analyser
-from tests.bench import oru
+from tests.bench import CLEAR_CELL, oru
 from tests.kit import kit_plugin  # noqa: F401
-from tests.support import eventually, lisbridge, listing
+from tests.support import ROOT, eventually, lisbridge, listing
 
 # ruff: noqa: F811
 
 
-def test_a_broken_plugin_hides_no_other(tmp_path):
-    (tmp_path / "broken.py").write_text("import a_library_that_is_not_installed")
-    record = tmp_path / "broken-1.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text("Name: broken\nVersion: 1\n")
-    (record / "entry_points.txt").write_text("[lisbridge]\nbroken = broken\n")
+def install(folder, name, source):
+    """A plugin of one module, and the environment in which it is found."""
+    (folder / f"{name}.py").write_text(source)
+    (record := folder / f"{name}-1.dist-info").mkdir()
+    (record / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+    (record / "entry_points.txt").write_text(f"[lisbridge]\n{name} = {name}\n")
+    return {"PYTHONPATH": str(folder)}
 
-    rows = {r["name"]: r for r in listing("plugins", "list", env={"PYTHONPATH": str(tmp_path)})}
+
+def manual(language):
+    return re.findall(
+        f"```{language}\n(.*?)```", (ROOT / "docs/write-a-plugin.md").read_text(), re.S
+    )
+
+
+def test_a_broken_plugin_hides_no_other(tmp_path):
+    env = install(tmp_path, "broken", "import a_library_that_is_not_installed")
+    rows = {row["name"]: row for row in listing("plugins", "list", env=env)}
 
     assert "a_library_that_is_not_installed" in rows["broken"]["error"]
     assert rows["glioma-subtype"]["models"] == ["tcga-ensemble", "tcga-rank"]
@@ -44,6 +56,7 @@ def test_a_new_plugin_installs_and_passes_its_own_test(kit_plugin):
 
     assay = kit_plugin.folder / "lisbridge_marker_ratio" / "__init__.py"
     assert len(assay.read_text().splitlines()) < 30
+    assert all(line in assay.read_text() for line in manual("python")[0].splitlines())
     [shown] = listing("plugins", "show", kit_plugin.name, env=kit_plugin.env)
     assert [(model["name"], model["made_up"]) for model in shown["models"]] == [("example", True)]
 
@@ -68,9 +81,7 @@ def test_new_refuses_a_name_that_cannot_work(tmp_path, name, cause):
 
 
 def test_a_new_plugin_is_served_with_no_change_to_lisbridge(kit_plugin, bench):
-    entry = {"plugin": kit_plugin.name, "model": "example"}
-    bench.config["assays"] = {"ratio": bench.config["assays"]["renal"] | entry}
-    bench.config["demo"] = True
+    bench.config |= yaml.safe_load(manual("yml")[0])
     attest = (
         "--model",
         "example",
@@ -84,3 +95,18 @@ def test_a_new_plugin_is_served_with_no_change_to_lisbridge(kit_plugin, bench):
     with bench.serving(env=kit_plugin.env), closing(Analyser(bench.port)) as analyser:
         analyser.send(oru("S1", {"MARKER_A": 30, "MARKER_B": 10}, unit="mg/L"))
         assert eventually(lambda: bench.sent) == [("S1", "positive", "F")]
+
+
+def test_the_manuals_format_source_and_destination_carry_a_result(bench, tmp_path):
+    env = install(tmp_path, "spool", manual("python")[-1])
+    bench.validate().restart()
+    bench.config |= yaml.safe_load(manual("yml")[-1])
+    bench.config["assays"]["renal"] |= {"sources": ["reader"], "send_to": ["printer"]}
+    for folder in ("spool", "slips"):
+        (tmp_path / folder).mkdir()
+    pairs = "".join(f"{code}={value}\n" for code, value in CLEAR_CELL.items())
+    (tmp_path / "spool" / "run.done").write_text(f"PAIRS S1\n{pairs}")
+
+    with bench.serving(env=env):
+        [slip] = eventually(lambda: list((tmp_path / "slips").iterdir()))
+    assert slip.read_text() == "S1 final clear_cell\n"
