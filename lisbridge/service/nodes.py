@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +25,8 @@ log = logging.getLogger(__name__)
 LOOK = 0.5  # seconds between two looks at who is running
 ALERT = "nodes"
 # A machine's own, as paths and secrets are.
-OWN = ("database", "console", "alerts", "audit")
-OWN_TO_SOURCE = ("host", "port", "tls", "url")
+OWN = ("database", "plain_text", "console", "alerts")
+OWN_TO_SOURCE = ("host", "port", "connect", "url", "tls", "plain_text", "allowed_peers")
 
 
 def shared_settings(lab: Lab) -> dict[str, str]:
@@ -41,7 +40,7 @@ def shared_settings(lab: Lab) -> dict[str, str]:
             "model": entry.assay.model.digest,
             "shadow": entry.shadow and entry.shadow.model.digest,
         }
-    return dict(digests(document | {"version": version("lisbridge")}))
+    return dict(digests(document))
 
 
 def digests(section: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

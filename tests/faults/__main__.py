@@ -1,4 +1,4 @@
-"""The long runs: `python -m tests.faults [sqlite] [postgresql] [soak]`. By default, all three."""
+"""The long runs: `python -m tests.faults [sqlite] [postgresql] [freeze] [soak]`. By default, all."""
 
 import argparse
 import shutil
@@ -9,23 +9,26 @@ from pathlib import Path
 
 from lisbridge.demo.lis import Lis
 from tests.bench import Bench
-from tests.faults.storm import running, soak, storm
+from tests.faults.storm import freezes, running, soak, storm
 from tests.servers import PostgreSQL
 
-RUNS = ("sqlite", "postgresql", "soak")
+RUNS = ("sqlite", "postgresql", "freeze", "soak")
 
 
 def long_run(name, options):
     folder, began = Path(tempfile.mkdtemp(prefix=f"lisbridge-{name}-")), time.monotonic()
     print(f"{name}: in {folder}, which stays if the run fails", flush=True)
     with ExitStack() as stack:
-        server = stack.enter_context(closing(PostgreSQL())) if name == "postgresql" else None
+        several = name in ("postgresql", "freeze")
+        server = stack.enter_context(closing(PostgreSQL())) if several else None
         url = server.new_database() if server else "sqlite:///lisbridge.db"
         bench = Bench(folder, url, stack.enter_context(closing(Lis())))
         stack.callback(bench.restart)
         with running(bench, options.messages, 3 if server else 1, options.seed) as run:
             if name == "soak":
                 figures = soak(run, options.minutes * 60)
+            elif name == "freeze":
+                figures = freezes(run, options.freezes, options.seed)
             else:
                 crashes = options.kills // 10 if server else 0
                 figures = storm(run, options.kills, server, crashes, options.seed)
@@ -42,6 +45,7 @@ if __name__ == "__main__":
     parser.add_argument("runs", nargs="*", default=RUNS, metavar="RUN")
     parser.add_argument("--messages", type=int, default=100_000)
     parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--freezes", type=int, default=10)
     parser.add_argument("--minutes", type=float, default=20, help="of the soak")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+import signal
 import time
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -30,13 +31,13 @@ class Run:
     def delivered(self, count):
         return len(self.ledger.entries) >= self.specimens[count]
 
-    def settle(self):
+    def settle(self, late=False):
         """Sends the rest, and checks the LIS and the record. Gives the figures."""
         count = self.traffic.allowed = len(self.traffic.planned)
         eventually(lambda: self.acknowledged(count) and self.idle(), PATIENCE)
         for node in self.nodes:
             node.ready().stop()
-        findings = self.traffic.findings(self.ledger)
+        findings = self.traffic.findings(self.ledger, late)
         assert not findings, f"{len(findings)} findings, such as {findings[:3]}"
         with self.bench.lab.database.read() as view:
             assert not any(overview.open_counts(view).values())
@@ -94,6 +95,21 @@ def storm(run, kills, server=None, crashes=0, seed=0):
     if holder:
         holder.close()
     return {"kills": kills, "database crashes": crashes} | run.settle()
+
+
+def freezes(run, count, seed=0):
+    """Each node in turn stops dead with its connections open, until the others have gone on."""
+    chance, share = random.Random(seed), len(run.traffic.planned) // count
+    pauses = []
+    for turn, node in zip(range(count), itertools.cycle(run.nodes)):
+        run.traffic.allowed += share
+        eventually(partial(run.delivered, turn * share + chance.randint(1, share // 2)), PATIENCE)
+        node.process.send_signal(signal.SIGSTOP)
+        began = time.monotonic()
+        eventually(lambda: run.acknowledged(run.traffic.allowed) and run.idle(), PATIENCE)
+        pauses.append(round(time.monotonic() - began))
+        node.process.send_signal(signal.SIGCONT)
+    return {"seconds until the others had caught up": pauses} | run.settle(late=True)
 
 
 def soak(run, seconds):

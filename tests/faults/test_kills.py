@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from lisbridge.audit.verify import verify
 from tests.faults.rig import Entry
 from tests.faults.storm import running, storm
 from tests.faults.traffic import judge
@@ -13,6 +14,8 @@ from tests.servers import PostgreSQL
 def test_kills_lose_and_double_nothing(bench):
     with running(bench, 600) as run:
         storm(run, kills=3)
+    bench.run("audit", "verify")
+    bench.run("audit", "replay")
 
 
 def test_three_nodes_outlive_kills_and_a_database_crash(bench):
@@ -20,6 +23,7 @@ def test_three_nodes_outlive_kills_and_a_database_crash(bench):
         bench.config["database"] = server.new_database()
         with running(bench, 900, nodes=3) as run:
             storm(run, 2, server, crashes=1)
+        assert not verify(bench.lab).findings
         bench.restart()
 
 

@@ -62,6 +62,7 @@ class Traffic:
         while own and not self.stopped:
             if own[-1].number < self.allowed:
                 with suppress(OSError), closing(Analyser(chance.choice(self.ports))) as link:
+                    link.link.settimeout(10)
                     for _ in range(50):  # then another node, which may get this one's corrections
                         if not own or own[-1].number >= self.allowed:
                             break
@@ -75,7 +76,7 @@ class Traffic:
         for thread in self.threads:
             thread.join()
 
-    def findings(self, ledger):
+    def findings(self, ledger, late=False):
         """Whatever the LIS has that it should not, or lacks."""
         sent = defaultdict(list)
         for item in self.planned:
@@ -83,16 +84,19 @@ class Traffic:
         found = [f"{specimen} was never sent" for specimen in ledger.entries.keys() - sent.keys()]
         for specimen, labels in sent.items():
             entries = ledger.entries.get(specimen, [])
-            if problem := judge(labels, entries):
+            if problem := judge(labels, entries, late):
                 found.append(f"{specimen} {problem}: sent {labels}, and the LIS has {entries}")
         return found
 
 
-def judge(labels, entries):
-    """A value may be skipped only if it was corrected before it had been classified."""
-    reports = [entry for entry, _ in itertools.groupby(entries)]  # without the exact repeats
+def judge(labels, entries, late=False):
+    """A value may be skipped only if it was corrected before it had been classified.
+
+    `late` allows for a node that thaws with a report in its hand, which it then makes good.
+    """
+    reports = list(dict.fromkeys(entries) if late else (e for e, _ in itertools.groupby(entries)))
     remaining = iter(labels)
-    if not reports or reports[-1].label != labels[-1]:
+    if not entries or entries[-1].label != labels[-1]:
         return "does not end at its latest value"
     if len({report.control_id for report in reports}) < len(reports):
         return "had a report again, changed or after its correction"
