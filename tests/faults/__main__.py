@@ -1,4 +1,4 @@
-"""The long runs: `python -m tests.faults [sqlite] [postgresql] [freeze] [soak]`. By default, all."""
+"""The long runs: `python -m tests.faults [sqlite] [postgresql] [freeze] [soak]`, or else all."""
 
 import argparse
 import shutil

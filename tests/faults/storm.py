@@ -64,8 +64,10 @@ def running(bench, count, nodes=1, seed=0):
     bench.lis.answer = ledger = Ledger()
     bench.validate()
     with ExitStack() as stack:
-        made = [stack.enter_context(closing(Node(bench, f"node{n}"))).start() for n in range(nodes)]
-        for node in made:
+        made = [stack.enter_context(closing(Node(bench, f"node{n}"))) for n in range(nodes)]
+        for node in made[1:]:
+            node.config["checkpoints"] = node.path.stem  # as on a machine of its own
+        for node in [node.start() for node in made]:
             node.ready()
         traffic = Traffic(count, [node.port for node in made], seed)
         yield Run(bench, made, stack.enter_context(closing(traffic)), ledger)
