@@ -1,72 +1,88 @@
 """An ORU^R01 over MLLP. It counts as delivered only on an AA or CA for its own control id."""
 
-import select
 import socket
+import ssl
 import time
+from contextlib import suppress
 from datetime import timedelta
+from typing import Literal
 
 from pydantic import Field
 
 from lisbridge.destinations.base import Destination
-from lisbridge.errors import Unreadable
+from lisbridge.errors import LisbridgeError, Unreadable
 from lisbridge.formats import hl7_ack, hl7_report
 from lisbridge.formats.mllp import Deframer, frame
 from lisbridge.pipeline.deliver import Receipt, Rejected, Unanswered, Unreachable
 from lisbridge.records import Report
-from lisbridge.settings.fields import Duration, Port
+from lisbridge.settings.fields import Duration
+from lisbridge.settings.network import Remote
 from lisbridge.settings.sections import DestinationSettings
 
 
-class MllpSettings(DestinationSettings):
-    host: str = Field(description="The LIS's address.")
-    port: Port = Field(description="The LIS's port.")
+class MllpSettings(Remote, DestinationSettings):
     timeout: Duration = Field(timedelta(seconds=10), description="For each acknowledgement.")
+    sending_application: str = Field("lisbridge", description="MSH-3.")
+    sending_facility: str = Field("", description="MSH-4. Unset, it is the lab's name.")
+    receiving_application: str = Field("", description="MSH-5.")
+    receiving_facility: str = Field("", description="MSH-6.")
+    processing_id: Literal["P", "T", "D"] = Field("P", description="MSH-11; T for a test LIS.")
 
 
 class MllpDestination(Destination):
     name = "mllp"
     settings_type = MllpSettings
     settings: MllpSettings
-    link: socket.socket | None = None
+
+    def __init__(self, settings: MllpSettings) -> None:
+        super().__init__(settings)
+        self.link: socket.socket | None = None
+        self.timeout = settings.timeout.total_seconds()
+        names = hl7_report.Header.__struct_fields__
+        self.header = hl7_report.Header(*(getattr(settings, name) for name in names))
 
     def send(self, report: Report) -> Receipt:
-        message = hl7_report.write(report, self.settings.naming(report))
-        if self.link and select.select([self.link], [], [], 0)[0]:
-            self.close()  # the LIS hung up while we were idle, or spoke out of turn
-        self.link = self.link or self.connect()
+        message = hl7_report.write(report, self.settings.naming(report), self.header)
         try:
-            self.link.sendall(frame(message))
-            return Receipt(message, self.acknowledgement(self.link, report.id))
+            if self.link:  # the LIS may have hung up since, as some do after every message
+                with suppress(ConnectionError, ssl.SSLError):
+                    return self.exchange(self.link, message, report.id)
+                self.close()
+            self.link = self.connect()
+            return self.exchange(self.link, message, report.id)
         except (OSError, Unreadable) as error:
             self.close()
             raise Unanswered(f"No valid acknowledgement: {error}") from error
 
-    def acknowledgement(self, link: socket.socket, control_id: str) -> bytes:
-        deframer, deadline = Deframer(), time.monotonic() + self.settings.timeout.total_seconds()
-        while time.monotonic() < deadline and (data := link.recv(1 << 16)):
-            for reply in deframer.feed(data):
+    def exchange(self, link: socket.socket, message: bytes, control_id: str) -> Receipt:
+        deadline = time.monotonic() + self.timeout
+        link.settimeout(self.timeout)
+        link.sendall(frame(message))
+        while (left := deadline - time.monotonic()) > 0:
+            link.settimeout(left)
+            if not (data := link.recv(1 << 16)):
+                raise ConnectionError("the LIS hung up")
+            for reply in self.deframer.feed(data):
                 if reply.broken:
                     raise Unreadable(reply.broken)
                 ack = hl7_ack.read_ack(reply.body)
-                if ack.control_id != control_id:
-                    continue  # a late or second answer to an earlier report
-                if ack.code not in ("AA", "CA"):
+                taken = ack.code in ("AA", "CA")
+                if taken and ack.control_id == control_id:
+                    return Receipt(message, reply.body)
+                # A LIS that cannot parse a message may have no control id to refuse it by.
+                if not taken and ack.control_id in (control_id, ""):
                     raise Rejected(f"The LIS answered {ack.code}. {ack.text}".strip())
-                return reply.body
-        raise ConnectionError("the LIS sent none for this report")
+        raise TimeoutError("the LIS answered only for other messages")
 
     def connect(self) -> socket.socket:
-        address = (self.settings.host, self.settings.port)
+        self.deframer = Deframer()
         try:
-            link = socket.create_connection(address, self.settings.timeout.total_seconds())
-        except OSError as error:
-            raise Unreachable(f"No connection to {address[0]}:{address[1]}: {error}") from error
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return link
+            return self.settings.connect(self.timeout)
+        except LisbridgeError as error:
+            raise Unreachable(str(error)) from error
 
     def probe(self) -> str:
-        self.connect().close()
-        return f"connected to {self.settings.host}:{self.settings.port}"
+        return self.settings.probe(self.timeout)
 
     def close(self) -> None:
         link, self.link = self.link, None

@@ -68,12 +68,13 @@ def unframed(capture: bytes) -> bytes:
 
 def messages(text: str) -> Iterator[tuple[Syntax, list[Record]]]:
     """Each run of records from H to L. A field's index is its number in the standard."""
-    syntax, records = None, []
+    syntax: Syntax | None = None
+    records: list[Record] = []
     for line in filter(None, (line.lstrip() for line in re.split(r"[\r\n]", text))):
         if syntax is None:
             if line[0] not in "Hh" or len(line) < 5:
                 raise Unreadable("An ASTM message must begin with an H record.")
-            field, repeat, component, escape = line[1:5]
+            field, repeat, component, escape = tuple(line[1:5])
             syntax, records = syntax_of(field, component, repeat, escape), []
         fields = line.split(syntax.field)
         kind = fields[0].upper()
@@ -101,7 +102,8 @@ def result_sets(syntax: Syntax, records: list[Record], reading: Reading) -> list
 def orders(records: list[Record]) -> list[tuple[Segments, list[Record]]]:
     """Each O record with the H and P above it, and the results and their comments below it."""
     found: list[tuple[Segments, list[Record]]] = []
-    above, results = {"H": records[0]}, None
+    above = {"H": records[0]}
+    results: list[Record] | None = None
     for record in records:
         kind = record[0]
         if kind == "P":

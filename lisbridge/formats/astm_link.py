@@ -2,8 +2,7 @@
 
 import re
 
-from lisbridge.errors import Unreadable
-from lisbridge.formats.mllp import MOST_BYTES, Frame
+from lisbridge.formats.mllp import HEAD, MOST_BYTES, Frame, Oversize
 
 STX, ETX, EOT, ENQ, ACK, NAK, ETB = (bytes([code]) for code in (2, 3, 4, 5, 6, 21, 23))
 FILLER = b"\0\r\n " + ACK + NAK  # a capture may hold the other side's replies
@@ -49,7 +48,7 @@ class Receiver:
         return len(self._buffer) + len(self._records) + len(self._rejected)
 
     def feed(self, data: bytes) -> list[bytes | Frame]:
-        """Raises `Unreadable` past the size limit, after which the link should be closed."""
+        """Raises `Oversize` past the size limit, after which the link should be closed."""
         buffer, taken = self._buffer, 0
         searched = max(len(buffer) - 2, 0)  # a checksum may lie across two reads
         buffer += data
@@ -133,5 +132,6 @@ class Receiver:
 
     def _check(self, size: int) -> None:
         if size > MOST_BYTES:
+            start = (self._records or self._buffer)[:HEAD]
             self.close()
-            raise Unreadable(f"An ASTM message is over the limit of {MOST_BYTES >> 20} MiB.")
+            raise Oversize("An ASTM message", start)

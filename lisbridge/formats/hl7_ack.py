@@ -26,6 +26,12 @@ def refusal(message: bytes) -> str:
     return ""
 
 
+def verdict(message: bytes) -> tuple[str, bytes]:
+    """The refusal, if any, and the answer that goes with it."""
+    problem = refusal(message)
+    return problem, ack(message, "AR" if problem else "AA", problem)
+
+
 def ack(message: bytes, code: str, text: str = "") -> bytes:
     """The AA, AE or AR for any bytes, in the sender's own delimiters.
 

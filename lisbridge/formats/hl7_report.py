@@ -10,7 +10,7 @@ from lisbridge.formats.segments import NULL, syntax_of
 from lisbridge.formats.statements import explanation, model, release
 from lisbridge.records import Naming, Order, Report, Status
 
-escaped = syntax_of(*"|^~\\&").escaped
+escaped = syntax_of("|", "^", "~", "\\", "&").escaped
 constant = lru_cache(1024)(escaped)  # for text that is the same in every report of an assay
 # OBX-11 and OBR-25. An order has no status for "wrong", so a retraction corrects it.
 STATUSES = {Status.FINAL: "FF", Status.CORRECTED: "CC", Status.WITHDRAWN: "WC"}
@@ -21,6 +21,13 @@ class Header(Struct, frozen=True):
     sending_facility: str = ""  # the lab's name, if empty
     receiving_application: str = ""
     receiving_facility: str = ""
+    processing_id: str = "P"
+
+
+@lru_cache(256)
+def designator(name: str) -> str:
+    """The admin may write an HD with its components, as in LIS^1.2.3^ISO."""
+    return "^".join(map(escaped, name.split("^")))
 
 
 def write(report: Report, naming: Naming, header: Header = Header()) -> bytes:  # noqa: B008
@@ -35,10 +42,11 @@ def write(report: Report, naming: Naming, header: Header = Header()) -> bytes:  
     order = report.order or Order()
     numbers = f"{escaped(order.placer)}|{escaped(order.filler) or specimen}"
     segments = [
-        f"MSH|^~\\&|{constant(header.sending_application)}"
-        f"|{constant(header.sending_facility or report.lab)}"
-        f"|{constant(header.receiving_application)}|{constant(header.receiving_facility)}"
-        f"|{issued}||ORU^R01^ORU_R01|{escaped(report.id)}|P|2.5.1||||||UNICODE UTF-8"
+        f"MSH|^~\\&|{designator(header.sending_application)}"
+        f"|{designator(header.sending_facility) or constant(report.lab)}"
+        f"|{designator(header.receiving_application)}|{designator(header.receiving_facility)}"
+        f"|{issued}||ORU^R01^ORU_R01|{escaped(report.id)}|{header.processing_id}"
+        "|2.5.1||||||UNICODE UTF-8"
     ]
     if patient := report.patient:
         segments.append(

@@ -9,6 +9,13 @@ START, END = b"\x0b", b"\x1c\r"
 FILLER = b"\0\r\n "
 BOUNDARY = re.compile(rb"\x0b|\x1c[\r\n]")
 MOST_BYTES = 16 << 20
+HEAD = 4096  # what is kept of a message that is refused for its size
+
+
+class Oversize(Unreadable):
+    def __init__(self, what: str, start: bytes | bytearray) -> None:
+        super().__init__(f"{what} is over the limit of {MOST_BYTES >> 20} MiB.")
+        self.head = bytes(start[:HEAD])
 
 
 class Frame(NamedTuple):
@@ -32,7 +39,7 @@ class Deframer:
         return len(self._buffer)
 
     def feed(self, data: bytes) -> list[Frame]:
-        """Raises `Unreadable` past the size limit, after which the link should be closed."""
+        """Raises `Oversize` past the size limit, after which the link should be closed."""
         frames: list[Frame] = []
         buffer, taken = self._buffer, 0
         searched = max(len(buffer) - 1, 0)  # an end block may lie across two reads
@@ -64,5 +71,5 @@ class Deframer:
 
     def _check(self, size: int) -> None:
         if size > MOST_BYTES:
-            self._buffer, self._inside = bytearray(), False
-            raise Unreadable(f"An MLLP frame is over the limit of {MOST_BYTES >> 20} MiB.")
+            start, self._buffer, self._inside = self._buffer[:HEAD], bytearray(), False
+            raise Oversize("An MLLP frame", start)

@@ -5,9 +5,10 @@ only when a context is made, so a stored configuration loads without them.
 """
 
 import re
+import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -20,6 +21,7 @@ from lisbridge.errors import LisbridgeError
 from lisbridge.settings.fields import Port, Section
 
 PlainText = Annotated[bool, Field(description="Allows plain text beyond this machine.")]
+HOST = r"^[\w:%-]{1,63}(\.[\w:%-]{1,63})*\.?$"
 DATABASE_TLS = {
     "postgresql": "Add ?sslmode=verify-full to the URL",
     **dict.fromkeys(("mysql", "mariadb"), "Add ?ssl_ca=FILE to the URL"),
@@ -169,6 +171,41 @@ class Sending(Section):
 
     def tls_context(self) -> ssl.SSLContext:
         return (self.tls or SenderTls()).context()
+
+
+class Remote(Sending):
+    """Keys of whatever opens a TCP connection."""
+
+    host: str = Field(pattern=HOST, description="The far side's address.")
+    port: Port = Field(description="Its port.")
+
+    @model_validator(mode="after")
+    def _private(self) -> Self:
+        check_host(self.host, bool(self.tls), self.plain_text)
+        return self
+
+    def connect(self, timeout: float) -> socket.socket:
+        context = self.tls.context() if self.tls else None
+        try:
+            link = socket.create_connection((self.host, self.port), timeout)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return context.wrap_socket(link, server_hostname=self.host) if context else link
+        except OSError as error:
+            raise LisbridgeError(self.failure(error)) from error
+
+    def probe(self, timeout: float) -> str:
+        with self.connect(timeout) as link:
+            link.settimeout(0.3)  # TLS 1.3 refuses a client's certificate after the handshake
+            try:
+                with suppress(TimeoutError):
+                    if not link.recv(1):
+                        raise ConnectionError("it hung up at once")
+            except OSError as error:
+                raise LisbridgeError(self.failure(error)) from error
+        return f"connected to {self.host}:{self.port}{' with TLS' if self.tls else ''}"
+
+    def failure(self, error: OSError) -> str:
+        return f"No connection to {self.host}:{self.port}: {str(error) or 'timed out'}"
 
 
 class Listening(Section):

@@ -1,8 +1,10 @@
 """One module for each way in."""
 
 from lisbridge.assay import hookimpl
+from lisbridge.sources.astm import AstmSource
 from lisbridge.sources.base import Source
 from lisbridge.sources.folder import FolderSource
+from lisbridge.sources.http import HttpSource
 from lisbridge.sources.mllp import MllpSource
 
 
@@ -10,5 +12,7 @@ from lisbridge.sources.mllp import MllpSource
 def lisbridge_sources() -> list[type[Source]]:
     return [
         MllpSource,
+        AstmSource,
         FolderSource,
+        HttpSource,
     ]

@@ -1,14 +1,15 @@
 """What a way in must offer: it listens, or it is polled."""
 
 from abc import ABC, abstractmethod
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from lisbridge.pipeline.receive import GroupCommit
 from lisbridge.settings.fields import Duration
 from lisbridge.settings.sections import SourceSettings
+from lisbridge.sources import cron
 from lisbridge.store.database import Database
 
 
@@ -41,6 +42,21 @@ class PollerSettings(SourceSettings):
     every: Duration = Field(timedelta(seconds=1), description="How often to look.")
     cron: str | None = Field(None, description="A crontab schedule, in place of `every`.")
 
+    @field_validator("cron")
+    @classmethod
+    def _comes(cls, schedule: str | None) -> str | None:
+        if schedule and not cron.trigger(schedule, UTC).get_next_fire_time(None, datetime.now(UTC)):
+            raise ValueError("this schedule names a day that never comes")
+        return schedule
+
+    def trigger(self, zone: tzinfo) -> Any:
+        """For APScheduler."""
+        from apscheduler.triggers.interval import IntervalTrigger
+
+        if self.cron:
+            return cron.trigger(self.cron, zone)
+        return IntervalTrigger(seconds=self.every.total_seconds(), timezone=zone)
+
 
 class Poller(Source, ABC):
     """Runs on a timer, on one machine at a time. While `poll` raises, an alert is open."""
@@ -48,3 +64,6 @@ class Poller(Source, ABC):
     @abstractmethod
     def poll(self) -> bool:
         """Stores what is new with `receive`. True if there is more to fetch at once."""
+
+    def close(self) -> None:
+        """Called from another thread at shutdown. A `poll` that is running must return soon."""

@@ -4,26 +4,43 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, Self
 
 from pydantic import Field
 
 from lisbridge.errors import LisbridgeError
+from lisbridge.formats.limits import GZIP, MAX_BYTES, ZIP
 from lisbridge.pipeline.receive import Incoming, receive
 from lisbridge.settings.fields import Duration
 from lisbridge.sources.base import Poller, PollerSettings
 from lisbridge.store.database import Database
 
-MOST_BYTES = 256 << 20
+MOST_BYTES = MAX_BYTES
 BATCH, BATCH_BYTES = 200, 8 << 20
 UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
+CLUTTER = ("thumbs.db", "desktop.ini")
+# How many times `settle` a file must lie still if it stops in mid-line, is empty, or seems to be
+# open. That last wait must end: an NFS or SMB mount may grant no lease at all.
+MID_LINE, EMPTY, OPEN = 5, 30, 150
+WATCH_SECONDS, WATCH_FILES = 600, 1000
 
 
 class FolderSettings(PollerSettings):
     path: Path = Field(description="The folder to watch.")
     settle: Duration = Field(timedelta(seconds=2), description="How long a file must lie still.")
+
+
+class Version(NamedTuple):
+    changed: int
+    name: str
+    size: int
+
+    @classmethod
+    def of(cls, name: str, found: os.stat_result) -> Self:
+        return cls(found.st_mtime_ns, name, found.st_size)
 
 
 class FolderSource(Poller):
@@ -33,70 +50,104 @@ class FolderSource(Poller):
 
     def __init__(self, source: str, settings: FolderSettings, database: Database) -> None:
         super().__init__(source, settings, database)
-        # By our own clock, since a copy may keep the original's time.
-        self.since: dict[tuple[int, str, int], float] = {}
+        self.folder, self.done = settings.path, settings.path / "done"
+        self.since: dict[Version, float] = {}  # by our clock: a copy may keep the original's time
+        self.stored: dict[Version, int] = {}  # and not yet moved
+        self.moved: list[tuple[float, Path, Version]] = []
 
     @classmethod
     def probe(cls, settings: FolderSettings) -> str:
         folder = settings.path if settings.path.exists() else settings.path.parent
-        if not os.access(folder, os.R_OK | os.W_OK):
+        if not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK)):
             raise LisbridgeError(f"{folder} is missing, or this user cannot write to it.")
         return f"{folder} can be read and written"
 
     def poll(self) -> bool:
-        done = self.settings.path / "done"
-        self.settings.path.mkdir(exist_ok=True)
-        done.mkdir(exist_ok=True)
-        taken, size, refusal = [], 0, None
-        for path in self.settled():
+        self.folder.mkdir(exist_ok=True)
+        self.done.mkdir(exist_ok=True)
+        self.bring_back()
+        taken: dict[Version, Incoming] = {}
+        size, refusal = 0, None
+        for version, still in self.look():
             try:
-                message = self.take(path)
-            except OSError as error:
-                refusal = error.strerror
+                if version not in self.stored and (message := self.take(version, still)):
+                    taken[version] = message
+                    size += len(message.body)
+            except FileNotFoundError:
                 continue
-            if message:
-                taken.append((path, message))
-                size += len(message.body)
+            except OSError as error:
+                refusal = f"cannot be read: {error.strerror}"
             if len(taken) == BATCH or size > BATCH_BYTES:
                 break
         if taken:
             with self.database.write() as tx:
-                ids = [receive(tx, message) for _, message in taken]
-            for message_id, (path, _) in zip(ids, taken, strict=True):
-                self.move(path, done / f"{message_id}-{path.name[-100:]}")
-        elif refusal:
-            raise LisbridgeError(f"A file in {self.settings.path} cannot be read: {refusal}.")
+                ids = {version: receive(tx, message) for version, message in taken.items()}
+            self.stored |= ids
+        for version in list(self.stored):
+            try:
+                self.move(version)
+            except OSError as error:
+                refusal = f"is stored, and cannot be moved: {error.strerror}"
+        if refusal and not taken:
+            raise LisbridgeError(f"A file in {self.folder} {refusal}.")
         return bool(taken)
 
-    def settled(self) -> list[Path]:
-        """Oldest first, those whose size and time have not changed for a while."""
-        now, states = time.monotonic(), []
-        for entry in os.scandir(self.settings.path):
-            passing = entry.name.startswith((".", "~$")) or entry.name.lower().endswith(UNFINISHED)
-            if entry.is_file() and not passing:
-                states.append((entry.stat().st_mtime_ns, entry.name, entry.stat().st_size))
-        self.since = {state: self.since.get(state, now) for state in sorted(states)}
-        still = self.settings.settle.total_seconds()
-        return [
-            self.settings.path / name
-            for (_, name, size), since in self.since.items()
-            if now - since >= still * (1 if size else 30)  # an empty file is often a placeholder
-        ]
+    def look(self) -> list[tuple[Version, float]]:
+        """Each file, oldest first, and for how many seconds it has not changed."""
+        now, versions = time.monotonic(), []
+        for entry in os.scandir(self.folder):
+            name = entry.name.lower()
+            passing = name.startswith((".", "~$")) or name.endswith(UNFINISHED) or name in CLUTTER
+            with suppress(FileNotFoundError):
+                if entry.is_file() and not passing:
+                    versions.append(Version.of(entry.name, entry.stat()))
+        self.since = {version: self.since.get(version, now) for version in sorted(versions)}
+        return [(version, now - since) for version, since in self.since.items()]
 
-    def take(self, path: Path) -> Incoming | None:
-        with path.open("rb") as file:
-            if has_writer(file):
+    def take(self, version: Version, still: float) -> Incoming | None:
+        settle = self.settings.settle.total_seconds()
+        if still < settle * (1 if version.size else EMPTY):
+            return None
+        with (self.folder / version.name).open("rb") as file:
+            if still < settle * OPEN and has_writer(file):
                 return None
-            if path.stat().st_size > MOST_BYTES:
+            if version.size > MOST_BYTES:
                 problem = f"The file is over the limit of {MOST_BYTES >> 20} MiB. It lies in done/."
-                return Incoming(self.source, path.name, b"", problem)
-            return Incoming(self.source, path.name, file.read())
+                return Incoming(self.source, version.name, b"", problem)
+            body = file.read(version.size)
+            if Version.of(version.name, os.fstat(file.fileno())) != version:
+                return None
+        if still < settle * MID_LINE and not looks_whole(body):
+            return None
+        return Incoming(self.source, version.name, body)
 
-    def move(self, path: Path, target: Path) -> None:
+    def move(self, version: Version) -> None:
         """A file that was replaced while we stored it stays, to be read again."""
-        found = path.stat()
-        if (found.st_mtime_ns, path.name, found.st_size) in self.since:
-            path.rename(target)
+        path = self.folder / version.name
+        target = self.done / f"{self.stored[version]}-{version.name[-60:]}"
+        with suppress(FileNotFoundError):
+            if Version.of(version.name, path.stat()) == version:
+                path.rename(target)
+                self.moved.append((time.monotonic(), target, version))
+        del self.stored[version]
+
+    def bring_back(self) -> None:
+        """A copy that had only stalled goes on writing into done/. Such a file is read again."""
+        recent, self.moved = self.moved[-WATCH_FILES:], []
+        for at, path, version in recent:
+            with suppress(FileNotFoundError):
+                if Version.of(version.name, path.stat()) != version:
+                    own = self.folder / version.name
+                    path.rename(self.folder / path.name if own.exists() else own)
+                elif time.monotonic() - at < WATCH_SECONDS:
+                    self.moved.append((at, path, version))
+
+
+def looks_whole(body: bytes) -> bool:
+    """Text that is cut in its last number would be read wrongly. A cut archive is refused."""
+    return body.startswith((GZIP, *ZIP)) or body[-4:].rstrip(b"\0").endswith(
+        (b"\n", b"\r", b"}", b">", b"\x1c", b"\x04")
+    )
 
 
 def has_writer(file: BinaryIO) -> bool:

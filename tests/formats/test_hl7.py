@@ -114,8 +114,8 @@ def test_every_spelling_reads_alike(vary):
 
 
 def test_encodings():
-    def unit(charset, encoding, **settings):
-        data = hl7(OBR, obx(unit="µmol/L"), charset=charset).encode(encoding)
+    def unit(charset, written, **settings):
+        data = hl7(OBR, obx(unit="µmol/L"), charset=charset).encode(written)
         return read(data, **settings)[0].observations[0].unit
 
     assert unit("8859/1", "latin-1") == "µmol/L"
