@@ -42,6 +42,10 @@ class Account(NamedTuple):
     version: int  # changes with the role, the password or `active`; a session should end then
     locked: bool = False
 
+    @property
+    def state(self) -> str:
+        return "disabled" if not self.active else "locked" if self.locked else "active"
+
     def may(self, right: Right) -> bool:
         return self.active and right in RIGHTS[self.role]
 
@@ -172,7 +176,7 @@ def proven(lab: Lab, user: str, password: str, to: str, origin: str) -> Account:
         with lab.database.write(account.user if account else "(unknown)") as tx:
             if why:
                 tx.log("access_refused", to=to, why=why, origin=origin)
-            counts = account and account.active and not account.locked
+            counts = account and account.state == "active"
             locks = bool(account and counts and count_attempt(tx, account.user, failed=bool(why)))
     if account and locks:
         text = f"The account {account.user} was locked after {ATTEMPTS} wrong passwords."
@@ -198,7 +202,7 @@ def objection(lab: Lab, account: Account | None, password: str) -> str:
         HASHER.verify(secret.hash, typed(password))
     except (VerificationError, InvalidHashError):
         return "wrong password"
-    return "it is locked" if account.locked else "" if account.active else "it is disabled"
+    return "" if account.state == "active" else f"it is {account.state}"
 
 
 def count_attempt(tx: Writer, user: str, failed: bool) -> bool:

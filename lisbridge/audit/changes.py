@@ -29,7 +29,7 @@ def differences(tx: Reader, configuration_id: int) -> list[Difference] | None:
 
 
 def flat(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in section.items():
         found |= (
             flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -1,5 +1,6 @@
 """The trail in plain words, and the events that say who read it."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import partial
@@ -13,7 +14,7 @@ from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.formats import export as formats
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.receive import tidy
-from lisbridge.store import trail
+from lisbridge.store import inbox, trail
 
 
 class Event(NamedTuple):
@@ -85,6 +86,19 @@ def searched(
             tx.log("exported", *about, what=what, format=as_file, filter=given)
         else:
             tx.log("searched", *about, what=what, filter=given)
+
+
+def original(lab: Lab, event_id: int, actor: str) -> bytes:
+    """The bytes of a message or a delivery."""
+    with lab.database.read() as view:
+        messages, sent = inbox.fetch(view, [event_id]), trail.sent(view, event_id)
+        specimens = [s.content.specimen for s in inbox.sets_of_messages(view, [event_id])]
+    if not (messages or sent):
+        raise LisbridgeError(f"Event {event_id} is no message and no delivery.")
+    what = f"the bytes of event {event_id}"
+    searched(lab, actor, Filter(), what, as_file="they were")
+    looked(lab, actor, [sent.specimen] if sent else specimens, what)
+    return zlib.decompress(sent.sent) if sent else messages[0].body
 
 
 def write(rows: Iterable[Any], columns: Sequence[str], kind: formats.Kind, out: BinaryIO) -> None:

@@ -11,6 +11,7 @@ from lisbridge.audit.changes import differences
 from lisbridge.pipeline.receive import tidy
 from lisbridge.records import Observation, Status
 from lisbridge.store.bodies import Amendment, Meaning
+from lisbridge.store.controls import Verdict
 from lisbridge.store.inbox import decode_set
 from lisbridge.store.trail import EventRow
 
@@ -18,6 +19,13 @@ from lisbridge.store.trail import EventRow
 TEMPLATES = {
     "received": "Message {id} came from {source} ({name}, {size:,} bytes) and was stored.",
     "unreadable": "Message {message} could not be read: {reason}",
+    "refused": "Message {message} was refused on arrival: {reason}",
+    "reprocessed": "Message {message} was queued to be read again: {reason}",
+    "resent": "Report {report} was queued for {destination} again: {reason}",
+    "delivery_repeated": "Report {report} was queued for {destination} again, to keep the order.",
+    "control_ignored": "The control was not judged: {reason}.",
+    "node_joined": "The node {node} joined.",
+    "node_left": "The node {node} left.",
     "waiting": "The case waits for {note}.",
     "idle": "The assay does not apply: {note}.",
     "delivery_failed": "Report {report} did not reach {destination}: {reason}",
@@ -167,6 +175,12 @@ def set_up(batch: Batch, id_: int) -> str:
     )
 
 
+def judged(batch: Batch, id_: int) -> str:
+    control = msgspec.json.decode(batch.rows[id_].body, type=Verdict)
+    outcome = "accepted" if control.accepted else f"rejected: {listed(control.faults, '; ')}"
+    return f"The control {control.specimen} was {outcome.rstrip('.')}."
+
+
 def validated(batch: Batch, id_: int) -> str:
     row = batch.rows[id_]
     verdict = "passed" if row.passed else "failed"
@@ -183,9 +197,11 @@ BY_TABLE: dict[str, Callable[[Batch, int], str]] = {
     "configurations": configured,
     "setups": set_up,
     "validations": validated,
+    "verdicts": judged,
 }
 OF_RECORDS = (
     *("read", "classified", "shadowed", *Meaning, "auto_released", "released", "retracted"),
-    *("delivered", "configured", "set_up", "validated"),
+    *("delivered", "configured", "set_up", "validated", "control_accepted", "control_rejected"),
+    *("excluded", "settled", "cancelled", "reclassified"),
 )
-KINDS = frozenset(map(str, (*TEMPLATES, *OF_RECORDS)))
+KINDS = frozenset(map(str, (*TEMPLATES, *OF_RECORDS, "dismissed")))

@@ -1,5 +1,264 @@
 """QA's questions."""
 
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
-app = typer.Typer(help="Search, verify, replay and export the audit trail.")
+from lisbridge.cli.common import CONFIG, Config, Json, Reason, acting, cell, show
+from lisbridge.cli.train import PlainText, Scheduler
+from lisbridge.errors import LisbridgeError
+
+if TYPE_CHECKING:
+    from lisbridge.formats.export import Kind
+
+app = typer.Typer(help="Search, verify, replay and export the audit trail.", no_args_is_help=True)
+
+SHOWN = 100
+Specimen = Annotated[str, typer.Option(help="Only this specimen.", show_default=False)]
+Patient = Annotated[str, typer.Option(help="Only this patient number.", show_default=False)]
+Assay = Annotated[str, typer.Option(help="Only this assay.", show_default=False)]
+Model = Annotated[str, typer.Option(help="A model's name or digest.", show_default=False)]
+Actor = Annotated[str, typer.Option(help="An account or an OS user.", show_default=False)]
+Kinds = Annotated[list[str] | None, typer.Option("--kind", help="Kinds of event; repeatable.")]
+Since = Annotated[str, typer.Option(help="2027-01-31 or '2027-01-31 14:30', in the lab's zone.")]
+Until = Annotated[str, typer.Option(help="Up to and including this.", show_default=False)]
+During = Annotated[str, typer.Option(help="2027, 2027-01, today, last-month and the like.")]
+Out = Annotated[Path | None, typer.Option(help="Write a .csv, .xlsx or .jsonl file.")]
+Limit = Annotated[
+    int | None, typer.Option(min=1, max=10**9, help=f"Only the latest rows. A table has {SHOWN}.")
+]
+
+
+def kind_of(out: Path | None) -> Kind | None:
+    kinds: dict[str, Kind] = {".csv": "csv", ".xlsx": "xlsx", ".jsonl": "jsonl"}
+    if out and out.suffix.lower() not in kinds:
+        raise LisbridgeError(f"--out takes a name that ends in {', '.join(kinds)}.")
+    return kinds[out.suffix.lower()] if out else None
+
+
+def present(
+    rows: Iterable[Any], columns: Sequence[str], brief: str, as_json: bool, out: Path | None
+) -> None:
+    from lisbridge.audit.events import write
+    from lisbridge.audit.vault import replacing
+
+    if out and (kind := kind_of(out)):
+        with replacing(out) as file, file.open("wb") as stream:
+            write(rows, columns, kind, stream)
+        print(f"Wrote {out}.")
+    elif as_json:
+        write(rows, columns, "jsonl", sys.stdout.buffer)
+    else:
+        cells = ({name: briefly(value) for name, value in row._asdict().items()} for row in rows)
+        show(cells, False, *brief.split(), empty="Nothing on record matches.")
+
+
+def briefly(value: object) -> object:
+    return value.isoformat(" ", "seconds") if isinstance(value, datetime) else value
+
+
+def latest(rows: Iterable[Any], most: int) -> Iterable[Any]:
+    if len(kept := deque(rows, most + 1)) > most:
+        kept.popleft()
+        typer.echo(f"Only the latest {most} rows. See --limit, --json and --out.", err=True)
+    return kept
+
+
+def listing(name: str, summary: str, question: str = "") -> None:
+    """Every listing takes the same filters."""
+    question = question or name
+
+    @app.command(name, help=summary)
+    def command(
+        specimen: Specimen = "",
+        patient: Patient = "",
+        assay: Assay = "",
+        model: Model = "",
+        actor: Actor = "",
+        kinds: Kinds = None,
+        since: Since = "",
+        until: Until = "",
+        during: During = "",
+        limit: Limit = None,
+        out: Out = None,
+        config: Config = CONFIG,
+        as_json: Json = False,
+    ) -> None:
+        from lisbridge.audit import events
+        from lisbridge.audit.filters import Filter
+        from lisbridge.audit.questions import QUESTIONS
+        from lisbridge.pipeline.lab import os_user
+
+        ask, columns, brief = QUESTIONS[question]
+        named = tuple(kind.strip() for given in kinds or () for kind in given.split(","))
+        wanted = Filter(specimen, patient, assay, model, actor, named, since, until, during)
+        most = limit or (None if as_json or out else SHOWN)
+        with acting(config) as lab:
+            rows: Iterable[Any]
+            if most and ask is events.events:
+                rows = reversed(events.page(lab, wanted, most + 1))
+            else:
+                rows = ask(lab, wanted)
+            events.searched(lab, os_user(), wanted, question, kind_of(out))
+            present(latest(rows, most) if most else rows, columns, brief, as_json, out)
+
+
+listing("list", "List events in plain words.", "events")
+listing("calls", "List calls, such as all that one --model made.")
+listing("reports", "List what was released, corrected and retracted.")
+listing("auto-released", "List what went out with no signature, such as --during last-month.")
+listing("signatures", "List signatures.")
+listing("overridden", "List what was overridden or rejected, by whom and why.")
+listing("changes", "List changes of the configuration, key by key.")
+listing("access", "List who looked at, searched for or exported what.")
+listing("turnaround", "Sum up the seconds from receipt to the LIS's acknowledgement.")
+listing("timings", "List each result's seconds to its call, release and delivery.")
+
+
+@app.command("show")
+def story(specimen: str, out: Out = None, config: Config = CONFIG, as_json: Json = False) -> None:
+    """Tell a specimen's story, from raw message to the LIS's acknowledgement."""
+    from lisbridge.audit import events
+    from lisbridge.audit.filters import Filter
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        if not (told := events.story(lab, specimen)):
+            raise LisbridgeError(f"Nothing is on record about the specimen {specimen!r}.")
+        events.looked(lab, os_user(), [specimen.strip()], "the specimen's story")
+        if out:
+            events.searched(lab, os_user(), Filter(specimen=specimen), "a story", kind_of(out))
+        present(told, events.Event._fields, "time actor assay text", as_json, out)
+
+
+@app.command()
+def as_of(specimen: str, when: str, config: Config = CONFIG, as_json: Json = False) -> None:
+    """Show the result that stood at the end of a day, or at a time."""
+    from lisbridge.audit import events, questions
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        rows = questions.as_of(lab, specimen, when)
+        events.looked(lab, os_user(), [specimen.strip()], "an earlier result")
+        present(rows, questions.Reported._fields, questions.REPORT, as_json, None)
+
+
+@app.command()
+def message(
+    message_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**63 - 1)],
+    out: Annotated[Path, typer.Option(help="The file to write.")],
+    config: Config = CONFIG,
+) -> None:
+    """Write out a message exactly as it came in, or a delivery exactly as it was sent."""
+    from lisbridge.audit.events import original
+    from lisbridge.audit.vault import replacing
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        with replacing(out) as file:
+            file.write_bytes(original(lab, message_id, os_user()))
+        print(f"Wrote {out}.")
+
+
+@app.command()
+def verify(
+    bundle: Annotated[Path | None, typer.Argument(help="An export, in place of the lab.")] = None,
+    key: Annotated[Path | None, typer.Option(help="The lab's public.pem, for a bundle.")] = None,
+    config: Config = CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Look for any edit, deletion, insertion or reordering. Exits 1 on any finding."""
+    from msgspec.structs import asdict
+
+    from lisbridge.audit.bundle import verify_bundle
+    from lisbridge.audit.verify import verify
+    from lisbridge.pipeline.lab import open_lab
+
+    if bundle and key:
+        verdict = verify_bundle(bundle, key)
+    elif bundle or key:
+        raise LisbridgeError("Give the bundle together with --key, the lab's public.pem.")
+    else:
+        with open_lab(config) as lab:
+            verdict = verify(lab)
+    if verdict.findings:
+        show(map(asdict, verdict.findings), as_json, "place", "problem")
+    count = len(verdict.findings) + verdict.unlisted
+    outcome = f"{count:,} finding(s)" if count else "intact"
+    total = f"Checked {verdict.events:,} events and {verdict.records:,} records: {outcome}."
+    for line in (total, *verdict.notes):
+        typer.echo(cell(line), err=as_json)
+    raise typer.Exit(bool(count))
+
+
+@app.command()
+def replay(
+    raw: Annotated[bool, typer.Option("--raw", help="Start from the raw messages.")] = False,
+    specimen: Specimen = "",
+    patient: Patient = "",
+    assay: Assay = "",
+    model: Model = "",
+    since: Since = "",
+    until: Until = "",
+    during: During = "",
+    scheduler: Scheduler = None,
+    plain_text: PlainText = False,
+    config: Config = CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Make past calls again from their stored inputs and model. Exits 1 on any difference."""
+    from lisbridge.audit.filters import Filter
+    from lisbridge.audit.replay import Difference, Tally, replay
+    from lisbridge.cohort.cluster import cluster
+    from lisbridge.pipeline.lab import open_lab
+
+    wanted = Filter(specimen, patient, assay, model, since=since, until=until, during=during)
+    tally = Tally()
+    with open_lab(config) as lab, cluster(scheduler, plain_text=plain_text):
+        rows = (row._asdict() for row in replay(lab, wanted, tally, raw))
+        show(rows, as_json, *Difference._fields, empty="No call differs.")
+    typer.echo(str(tally), err=as_json)
+    raise typer.Exit(bool(tally.explained or tally.unexplained))
+
+
+@app.command()
+def export(
+    bundle: Annotated[Path, typer.Argument(help="The ZIP file to write.")], config: Config = CONFIG
+) -> None:
+    """Write the whole record as a signed bundle, which verifies with no database."""
+    from lisbridge.audit.bundle import export
+    from lisbridge.audit.vault import Vault, fingerprint, public_key
+    from lisbridge.pipeline.lab import open_lab, os_user
+
+    if bundle.suffix.lower() != ".zip":
+        raise LisbridgeError("A bundle is a .zip file. For a table, use `audit list --out FILE`.")
+    with open_lab(config) as lab:
+        signed, public = export(lab, bundle, os_user()), Vault(lab.site.checkpoints).public
+    print(f"Wrote {signed.event:,} events and their records to {bundle}. It holds patients' data.")
+    print(f"The key's fingerprint is {fingerprint(public_key(public))}. To check the bundle:")
+    print(f"  lisbridge audit verify {bundle} --key {public}")
+
+
+@app.command()
+def checkpoint(config: Config = CONFIG) -> None:
+    """Sign the trail now, if it continues this machine's last checkpoint."""
+    with acting(config):
+        pass
+    print("Signed.")
+
+
+@app.command()
+def accept(reason: Reason, config: Config = CONFIG) -> None:
+    """Put a deliberate restore or a lost key on record, and sign the trail as it now stands."""
+    from lisbridge.audit.checkpoints import accept
+    from lisbridge.pipeline.lab import open_lab, os_user
+
+    with open_lab(config) as lab:
+        print(f"Put on record, for good: {accept(lab, reason, os_user())}")

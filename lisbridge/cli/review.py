@@ -1,5 +1,192 @@
 """Sign-off."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
 import typer
 
-app = typer.Typer(help="Sign held calls, and suspend auto-release.")
+from lisbridge.cli.common import CONFIG, Config, Json, Reason, acting, cell, show
+from lisbridge.cli.users import ask_password
+from lisbridge.errors import LisbridgeError
+
+if TYPE_CHECKING:
+    from lisbridge.pipeline.lab import Lab
+    from lisbridge.pipeline.status import Result
+
+app = typer.Typer(help="Sign held calls, and suspend auto-release.", no_args_is_help=True)
+
+Names = Annotated[list[str] | None, typer.Argument(metavar="CALL|SPECIMEN...", show_default=False)]
+Calls = Annotated[list[str] | None, typer.Option("--call", help="A call, by its id.")]
+Specimens = Annotated[list[str] | None, typer.Option("--specimen", help="A specimen's call.")]
+Assay = Annotated[str | None, typer.Option("--assay", help="Only this assay.")]
+User = Annotated[str, typer.Option(help="The reviewer. The password is asked for, or piped in.")]
+Amends = Annotated[
+    int | None, typer.Option(metavar="REPORT", help="The report to correct, if it is already out.")
+]
+COLUMNS = ("call", "specimen", "patient", "assay", "label", "score")
+
+
+class Chosen(NamedTuple):
+    names: list[str] | None
+    calls: list[str] | None
+    specimens: list[str] | None
+    assay: str | None
+
+    def results(self, lab: Lab, signing: bool) -> list[Result]:
+        from lisbridge.audit import desk
+
+        calls, specimens = desk.sorted_out(lab, self.names or [])
+        found = [desk.by_id(lab, call) for call in calls + (self.calls or [])]
+        for specimen in specimens + (self.specimens or []):
+            if signing:
+                found.append(desk.to_sign(lab, specimen, self.assay))
+            else:
+                found += desk.by_specimen(lab, specimen, self.assay)
+        if not found:
+            raise LisbridgeError("That names no call. See `lisbridge review list`.")
+        return list({result.call: result for result in found}.values())
+
+
+@app.command("list")
+def list_(assay: Assay = None, config: Config = CONFIG, as_json: Json = False) -> None:
+    """List the calls that wait for a signature, oldest first."""
+    from lisbridge.audit.events import searched
+    from lisbridge.audit.filters import Filter
+    from lisbridge.pipeline.lab import os_user
+    from lisbridge.pipeline.status import held
+
+    with acting(config) as lab:
+        searched(lab, os_user(), Filter(assay=assay or ""), "held calls")
+        rows = (result._asdict() for result in held(lab, assay))
+        show(rows, as_json, *COLUMNS, "time", "holds", empty="No call waits for review.")
+
+
+@app.command("show")
+def show_(
+    names: Names = None,
+    calls: Calls = None,
+    specimens: Specimens = None,
+    assay: Assay = None,
+    config: Config = CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Show calls with their inputs and evidence, and why they are held."""
+    from lisbridge.audit import desk
+    from lisbridge.audit.events import looked
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        results = Chosen(names, calls, specimens, assay).results(lab, signing=False)
+        looked(lab, os_user(), [result.specimen for result in results], "a call under review")
+        for result in results:
+            call = desk.stored_call(lab, str(result.call))
+            inputs = call.content.case.values if call and call.content.case else {}
+            if as_json:
+                show([result._asdict() | {"inputs": inputs}], True)
+                continue
+            for name, value in result._asdict().items():
+                print(f"{name.capitalize():10}{cell(None if value == () else value)}")
+            rows = ({"input": name, "value": value} for name, value in inputs.items())
+            print()
+            show(rows, False, "input", "value", empty="It has no usable inputs.")
+            print()
+
+
+def sign(
+    config: Config,
+    chosen: Chosen,
+    user: str,
+    meaning: str,
+    reason: str,
+    label: str | None = None,
+    amends: int | None = None,
+) -> None:
+    from lisbridge import clock
+    from lisbridge.audit import accounts
+    from lisbridge.pipeline import review
+    from lisbridge.store.bodies import Meaning
+
+    with acting(config, then_run=True) as lab:
+        if not accounts.accounts(lab):
+            raise LisbridgeError(accounts.NO_ACCOUNT)
+        # Shown before the password is asked for. A call that replaces one of these is refused.
+        results = chosen.results(lab, signing=True)
+        show((result._asdict() for result in results), False, *COLUMNS, "holds")
+        signer = accounts.signer(lab, user, ask_password(f"Password of {user}, to sign {meaning}"))
+        decision = review.Decision(Meaning(meaning), reason, label, amends)
+        for row in review.sign(lab, [result.call for result in results], signer, decision):
+            print(
+                f"Call {row.call_id} was {meaning} by {signer.name} on "
+                f"{clock.written(row.changed, lab.zone)}. "
+                f"Report {row.report_id} says: {row.label or 'no result'}."
+            )
+
+
+@app.command()
+def approve(
+    user: User,
+    names: Names = None,
+    reason: Reason = "",
+    calls: Calls = None,
+    specimens: Specimens = None,
+    assay: Assay = None,
+    config: Config = CONFIG,
+) -> None:
+    """Sign calls as they are, and release them."""
+    sign(config, Chosen(names, calls, specimens, assay), user, "approved", reason)
+
+
+@app.command()
+def reject(
+    user: User,
+    reason: Reason,
+    names: Names = None,
+    calls: Calls = None,
+    specimens: Specimens = None,
+    assay: Assay = None,
+    amends: Amends = None,
+    config: Config = CONFIG,
+) -> None:
+    """Sign calls as unusable. The LIS gets "no result", and the reason."""
+    sign(config, Chosen(names, calls, specimens, assay), user, "rejected", reason, None, amends)
+
+
+@app.command()
+def override(
+    user: User,
+    label: Annotated[str, typer.Option(help="The label to report.")],
+    reason: Reason,
+    names: Names = None,
+    calls: Calls = None,
+    specimens: Specimens = None,
+    assay: Assay = None,
+    amends: Amends = None,
+    config: Config = CONFIG,
+) -> None:
+    """Sign another label in place of the model's. The LIS gets it, and the reason."""
+    sign(config, Chosen(names, calls, specimens, assay), user, "overridden", reason, label, amends)
+
+
+Switched = Annotated[str | None, typer.Argument(metavar="[ASSAY]", help="Without one, all assays.")]
+
+
+@app.command()
+def suspend(reason: Reason, assay: Switched = None, config: Config = CONFIG) -> None:
+    """Stop auto-release at once, with no restart. New calls are held for review."""
+    from lisbridge.pipeline import review
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        review.suspend(lab, assay, reason, os_user())
+        print(f"Auto-release is suspended for {assay or 'all assays'}.")
+
+
+@app.command()
+def resume(reason: Reason, assay: Switched = None, config: Config = CONFIG) -> None:
+    """Lift a suspension. Calls that were held meanwhile stay held."""
+    from lisbridge.pipeline import review
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        print(f"Lifted. Suspended now: {review.resume(lab, assay, reason, os_user())}.")

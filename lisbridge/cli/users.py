@@ -1,5 +1,137 @@
-"""Accounts."""
+"""Accounts. Whoever can run these commands owns the database, and is on record by OS user."""
+
+import sys
+from typing import Annotated
 
 import typer
 
-app = typer.Typer(help="Accounts and their roles.")
+from lisbridge.audit.roles import Role
+from lisbridge.cli.common import CONFIG, Config, Json, acting, show
+
+app = typer.Typer(help="Accounts and their roles.", no_args_is_help=True)
+
+TokenName = Annotated[str, typer.Argument(help="The program that uses it.")]
+
+
+def ask_password(prompt: str, twice: bool = False) -> str:
+    """Never an argument, which other users and the shell's history would see."""
+    if sys.stdin.isatty():
+        return str(typer.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
+    line = sys.stdin.buffer.readline(10_000).decode("utf-8-sig", "surrogateescape")
+    if not (password := line.rstrip("\r\n")):
+        raise typer.BadParameter("Type the password at a terminal, or pipe it to standard input.")
+    return password
+
+
+@app.command()
+def add(
+    user: str,
+    name: Annotated[str, typer.Option(help="The full name, as signatures show it.")],
+    role: Annotated[Role, typer.Option(case_sensitive=False)],
+    config: Config = CONFIG,
+) -> None:
+    """Add an account. The password comes from a prompt or standard input."""
+    from lisbridge.audit import accounts
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        accounts.add(lab, user, name, role, ask_password("Password", twice=True), os_user())
+        print(f"Added {user.strip().lower()}, as {role}.")
+
+
+@app.command("list")
+def list_(config: Config = CONFIG, as_json: Json = False) -> None:
+    """List the accounts and their API tokens."""
+    from lisbridge.audit import accounts, tokens
+    from lisbridge.pipeline.lab import open_lab
+
+    with open_lab(config) as lab:
+        standing = tokens.standing(lab)
+        rows = [
+            {
+                "user": account.user,
+                "name": account.name,
+                "role": account.role,
+                "state": account.state,
+                "tokens": [token.name for token in standing if token.user == account.user],
+            }
+            for account in accounts.accounts(lab)
+        ]
+    show(rows, as_json, "user", "name", "role", "state", "tokens", empty=accounts.NO_ACCOUNT)
+
+
+@app.command("role")
+def change_role(
+    user: str, role: Annotated[Role, typer.Argument(case_sensitive=False)], config: Config = CONFIG
+) -> None:
+    """Change an account's role."""
+    from lisbridge.audit import accounts
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        accounts.change_role(lab, user, role, os_user())
+        print(f"The role of {user} is now {role}.")
+
+
+@app.command()
+def password(user: str, config: Config = CONFIG) -> None:
+    """Set a new password, from a prompt or standard input."""
+    from lisbridge.audit import accounts
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        accounts.change_password(lab, user, ask_password("New password", twice=True), os_user())
+        print(f"Changed the password of {user}.")
+
+
+@app.command()
+def disable(user: str, config: Config = CONFIG) -> None:
+    """End an account's logins, signatures and tokens. It stays on record."""
+    switch(config, user, active=False)
+
+
+@app.command()
+def enable(user: str, config: Config = CONFIG) -> None:
+    """Let a disabled account work again."""
+    switch(config, user, active=True)
+
+
+def switch(config: Config, user: str, active: bool) -> None:
+    from lisbridge.audit import accounts
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        accounts.set_active(lab, user, active, os_user())
+        print(f"{'Enabled' if active else 'Disabled'} {user}.")
+
+
+@app.command()
+def unlock(user: str, config: Config = CONFIG) -> None:
+    """End a lock-out early."""
+    from lisbridge.audit import accounts
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        accounts.unlock(lab, user, os_user())
+        print(f"Unlocked {user}.")
+
+
+@app.command()
+def token(user: str, name: TokenName, config: Config = CONFIG) -> None:
+    """Print a new API token with the account's rights. It is shown only this once."""
+    from lisbridge.audit import tokens
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        print(tokens.issue(lab, user, name, os_user()))
+
+
+@app.command()
+def revoke(user: str, name: TokenName, config: Config = CONFIG) -> None:
+    """Revoke an API token."""
+    from lisbridge.audit import tokens
+    from lisbridge.pipeline.lab import os_user
+
+    with acting(config) as lab:
+        tokens.revoke(lab, user, name, os_user())
+        print(f"Revoked the token '{name}' of {user}.")

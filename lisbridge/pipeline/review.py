@@ -7,14 +7,15 @@ from lisbridge.assay import AMBIGUOUS
 from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.pipeline import history
 from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.mend import Warrant
 from lisbridge.pipeline.receive import tidy
 from lisbridge.pipeline.release import Releaser
 from lisbridge.settings.load import Entry
-from lisbridge.store import cases
+from lisbridge.store import cases, chain, chain_scan
 from lisbridge.store.bodies import CaseRow, CaseState, Meaning, Release
 from lisbridge.store.cases import EVERY_ASSAY, StoredCall
+from lisbridge.store.tables import calls, pending, signatures, suspensions
 from lisbridge.store.tables import cases as case_table
-from lisbridge.store.tables import pending, signatures, suspensions
 from lisbridge.store.transaction import Writer
 
 
@@ -54,12 +55,20 @@ def signable(tx: Writer, lab: Lab, call: StoredCall, decision: Decision) -> Case
     if row.call_id != call.id:
         raise LisbridgeError(f"Call {call.id} was superseded by call {row.call_id}. Review that.")
     if row.state == CaseState.RELEASED and row.report_id != decision.amends:
-        raise LisbridgeError(f"Call {call.id} has already been released.")
+        raise LisbridgeError(
+            f"Call {call.id} has already been released, in report {row.report_id}. "
+            "To reject or override it, amend that report."
+        )
     if row.state not in (CaseState.HELD, CaseState.RELEASED):
         raise LisbridgeError(f"Call {call.id} cannot be signed. It is {row.state}: {row.note}.")
     touched = {s.episode for h in history.load(tx, entry.settings, [call.episode]) for s in h.sets}
     if touched & cases.pending_episodes(tx, lab.configuration.lineage(call.assay)):
         raise LisbridgeError(f"News for call {call.id} has just come in. Look again in a moment.")
+    stored = next(chain_scan.rows(tx, calls, call.id - 1, call.id))
+    if chain.digest(stored) != cases.call_digest(tx, call.id) or (
+        row.state == CaseState.HELD and row.label != call.label
+    ):
+        raise LisbridgeError(f"Call {call.id} is not as it was made. Run `lisbridge audit verify`.")
     return row
 
 
@@ -92,17 +101,24 @@ def signed(tx: Writer, entry: Entry, row: CaseRow, signer: Signer, decision: Dec
 
 
 def suspend(lab: Lab, assay: str | None, reason: str, actor: str) -> None:
-    """Stops auto-release at once, for one assay or all. Retractions still go out."""
-    name = lab.entry(assay).name if assay else EVERY_ASSAY
+    """Stops auto-release at once, for one assay or all. Retractions still go out.
+
+    It loads no plugin and needs no LIS secret, so a broken one cannot stand in its way.
+    """
+    configured = lab.document.data.get("assays", {})
+    if assay and assay not in configured:
+        raise LisbridgeError(f"No assay '{assay}' is configured. {suggest(assay, configured)}")
     with lab.database.write(actor) as tx:
-        tx.add(suspensions, name, tidy(reason))
-        tx.log("suspended", assay=assay, reason=reason)
+        tx.add(suspensions, assay or EVERY_ASSAY, why := Warrant(actor, reason).why)
+        tx.log("suspended", assay=assay, reason=why)
 
 
-def resume(lab: Lab, assay: str | None, reason: str, actor: str) -> None:
-    """Calls that were held meanwhile stay held."""
+def resume(lab: Lab, assay: str | None, reason: str, actor: str) -> str:
+    """Says what is still suspended. Calls that were held meanwhile stay held."""
     with lab.database.write(actor) as tx:
-        if not cases.lift_suspension(tx, assay or EVERY_ASSAY):
-            names = ", ".join(cases.suspended(tx)).replace(EVERY_ASSAY, "all assays") or "nothing"
+        lifted = cases.lift_suspension(tx, assay or EVERY_ASSAY)
+        names = ", ".join(cases.suspended(tx)).replace(EVERY_ASSAY, "all assays") or "nothing"
+        if not lifted:
             raise LisbridgeError(f"There is no such suspension. Suspended now: {names}.")
-        tx.log("resumed", assay=assay, reason=reason)
+        tx.log("resumed", assay=assay, reason=Warrant(actor, reason).why)
+    return names

@@ -1,11 +1,16 @@
 """The few settings that reading the record needs. They load with no plugin and no LIS secret."""
 
+from importlib.metadata import entry_points, version
+from pathlib import Path
+from typing import Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import Field, computed_field, field_validator, model_validator
 
+from lisbridge.assay.hooks import GROUP
 from lisbridge.settings.document import Document
 from lisbridge.settings.fields import DatabaseUrl, Section
+from lisbridge.settings.network import check_database_url
 
 
 class Identity(Section):
@@ -21,6 +26,23 @@ class Site(Section):
         repr=False,
         description="A SQLite file, or PostgreSQL.",
     )
+    plain_text: bool = Field(False, description="Allows a remote `database` without TLS.")
+    checkpoints: Path = Field(
+        Path("checkpoints"),
+        validate_default=True,
+        description="The folder of this machine's signing key and signed checkpoints.",
+    )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def software(self) -> dict[str, str]:
+        """Stored with the configuration, so that an upgrade is a change on record."""
+        return software()
+
+    @model_validator(mode="after")
+    def _private(self) -> Self:
+        check_database_url(self.database, self.plain_text)
+        return self
 
     @field_validator("database")
     @classmethod
@@ -28,6 +50,15 @@ class Site(Section):
         if not url.startswith(("sqlite:///", "postgresql")) or url.endswith(":memory:"):
             raise ValueError("lisbridge keeps its record in a SQLite file or in PostgreSQL")
         return url
+
+
+def software() -> dict[str, str]:
+    """The installed version of lisbridge, and of each plugin that comes from elsewhere."""
+    found = sorted(
+        (p.name, p.dist.name, p.dist.version) for p in entry_points(group=GROUP) if p.dist
+    )
+    others = {name: number for name, package, number in found if package != "lisbridge"}
+    return {"lisbridge": version("lisbridge"), **others}
 
 
 def load_site(document: Document) -> Site:

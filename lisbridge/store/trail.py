@@ -32,6 +32,7 @@ PATIENT_ALONE = text("specimen IS NULL AND patient IS NOT NULL")
 for column, where in ((e.kind, RARE), (e.actor, BY_A_PERSON), (e.patient, PATIENT_ALONE)):
     Index(f"events_{column.name}", column, sqlite_where=where, postgresql_where=where)
 
+OF_MESSAGES = ("unreadable", "reprocessed", "dismissed")
 BULKY = {"messages": "body", "models": "body", "validations": "document", "deliveries": "sent"}
 
 
@@ -109,7 +110,7 @@ def arrivals(tx: Reader, of_sets: ColumnElement[bool]) -> list[int]:
     if not (last_read := dict(tx.rows(read))):
         return []
     between = e.id.between(min(last_read), max(last_read.values()))
-    failures = tx.rows(select(e.id, e.detail).where(RARE, e.kind == "unreadable", between))
+    failures = tx.rows(select(e.id, e.detail).where(RARE, e.kind.in_(OF_MESSAGES), between))
     starts = tuple(f'{{"message":{message},' for message in last_read)
     return [*last_read, *(row.id for row in failures if row.detail.startswith(starts))]
 
@@ -139,11 +140,26 @@ def model_of_event() -> ColumnElement[str]:
     )
 
 
+def of_kinds(tx: Reader, *kinds: str) -> list[EventRow]:
+    query = EVENTS.where(*conditions(tx, Selection(kinds=kinds)))
+    return sorted(EventRow(*row) for row in tx.rows(query))
+
+
+def configurations_of_sets(tx: Reader, set_ids: Sequence[int]) -> dict[int, int]:
+    sets = result_sets.c
+    return dict(tx.among(select(sets.id, sets.configuration_id).where(sets.id.in_(KEYS)), set_ids))
+
+
 def records(tx: Reader, table: str, ids: Sequence[int]) -> dict[int, Any]:
     """Rows of a record table. A bulky column gives way to its `size`."""
     columns = RECORDS[table].c
     wanted = [func.length(c).label("size") if c.name == BULKY.get(table) else c for c in columns]
     return {row.id: row for row in tx.among(select(*wanted).where(columns.id.in_(KEYS)), ids)}
+
+
+def sent(tx: Reader, delivery_id: int) -> Any:
+    query = select(e.specimen, deliveries.c.sent).where(deliveries.c.id == e.id)
+    return tx.first(query.where(e.id == delivery_id))
 
 
 def setup_ids(tx: Reader) -> list[int]:

@@ -2,10 +2,9 @@
 
 from lisbridge.audit import accounts, tokens
 from lisbridge.audit.roles import Role
-from lisbridge.pipeline import review
-from lisbridge.store.bodies import Amendment, Meaning
-from lisbridge.store.tables import amendments, pending
-from lisbridge.store.transaction import to_json
+from lisbridge.pipeline import amend, review
+from lisbridge.pipeline.mend import Warrant
+from lisbridge.store.bodies import Meaning
 from tests.bench import CLEAR_CELL, ONCOCYTOMA, PAPILLARY, oru
 
 PASSWORD = "made up for a test"
@@ -25,10 +24,6 @@ def with_a_past(bench):
     bench.send(oru("S2", ONCOCYTOMA, patient="P2"), oru("S3", CLEAR_CELL, patient="P3"))
     bench.sign(bench.results("S2")[0].call, Meaning.OVERRIDDEN, "by histology", "chromophobe")
     bench.send(oru("S4", {"hsa-miR-221": 3000}, patient="P1"))
-    episode = bench.status("held")[0].id - 1
-    with bench.lab.database.write("root") as tx:
-        ruling = to_json(Amendment("a second look", reclassify="renal"))
-        tx.record("amended", amendments, (episode, ruling), "S3", "P3")
-        tx.add(pending, "renal", episode)
+    amend.reclassify(bench.lab, amend.Specimen("S3"), "renal", Warrant("root", "a second look"))
     bench.drain()
     return bench

@@ -1,0 +1,49 @@
+"""The audit queries as pandas frames."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from lisbridge.audit import events, questions
+from lisbridge.audit.filters import Filter
+from lisbridge.audit.questions import QUESTIONS
+from lisbridge.errors import LisbridgeError, suggest
+from lisbridge.pipeline.lab import Lab, open_lab, os_user
+
+
+class Audit:
+    """Each query goes on record under the OS user, as it does on the command line."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+
+    def query(
+        self, question: str = "events", kinds: str | tuple[str, ...] = (), **filters: object
+    ) -> pd.DataFrame:
+        """`question` is a listing of `lisbridge audit`. Times may be dates or datetimes."""
+        for name, known in ((question, QUESTIONS), *((name, Filter._fields) for name in filters)):
+            if name not in known:
+                raise LisbridgeError(f"There is no '{name}'. {suggest(name, known)}")
+        given = {name: str(value) for name, value in filters.items() if value is not None}
+        wanted = Filter(kinds=(kinds,) if isinstance(kinds, str) else tuple(kinds), **given)
+        rows = QUESTIONS[question].ask(self.lab, wanted)
+        events.searched(self.lab, os_user(), wanted, question)
+        return pd.DataFrame(rows, columns=QUESTIONS[question].columns)
+
+    def story(self, specimen: str) -> pd.DataFrame:
+        rows = events.story(self.lab, specimen)
+        events.looked(self.lab, os_user(), [specimen.strip()], "the specimen's story")
+        return pd.DataFrame(rows, columns=events.Event._fields)
+
+    def as_of(self, specimen: str, when: object) -> pd.DataFrame:
+        rows = questions.as_of(self.lab, specimen, str(when))
+        events.looked(self.lab, os_user(), [specimen.strip()], "an earlier result")
+        return pd.DataFrame(rows, columns=questions.Reported._fields)
+
+
+@contextmanager
+def open_audit(config: str | Path = "lisbridge.yaml") -> Iterator[Audit]:
+    with open_lab(Path(config)) as lab:
+        yield Audit(lab)

@@ -1,0 +1,142 @@
+import json
+
+import pytest
+from joblib import parallel_config
+from msgspec.structs import replace
+
+from lisbridge.assay.registry import find_assay
+from lisbridge.audit import reassemble
+from lisbridge.audit.filters import Filter
+from lisbridge.audit.questions import calls
+from lisbridge.audit.replay import Tally, replay
+from lisbridge.pipeline import amend, mend
+from lisbridge.pipeline.worker import Hung, Worker
+from tests.audit.labs import with_a_past
+from tests.bench import CHROMOPHOBE, CLEAR_CELL, PAPILLARY, on_both_databases, oru
+
+RENAL = find_assay("renal-subtype")
+WARRANT = mend.Warrant("root", "a test")
+
+
+def replayed(bench, raw=False, **wanted):
+    tally = Tally()
+    return list(replay(bench.lab, Filter(**wanted), tally, raw)), tally
+
+
+def local(values):
+    return {f"L{index}": value for index, value in enumerate(values.values())}
+
+
+@on_both_databases
+def test_older_calls_replay_identically_after_a_change_of_model_and_code_mapping(bench):
+    codes = list(CLEAR_CELL)
+    bench.config["sources"]["arrays"]["codes"] = {f"L{i}": code for i, code in enumerate(codes)}
+    with_a_past(bench).send(oru("M1", local(CLEAR_CELL)), oru("M2", local(CHROMOPHOBE)))
+    halves = list(local(PAPILLARY).items())
+    bench.send(oru("M3", dict(halves[:2])))
+
+    bench.restart()
+    model = RENAL.find_model("published-microarray")
+    swapped = (
+        json.dumps(model.parameters).replace("clear_cell", "@").replace("papillary", "clear_cell")
+    )
+    parameters = json.loads(swapped.replace("@", "papillary"))
+    replace(model, name="second", parameters=parameters).save(bench.folder / "second.json")
+    bench.config["assays"]["renal"] |= {"model": "second.json", "shadow": "published-microarray"}
+    bench.config["sources"]["arrays"] |= {
+        "scale": "linear",
+        "codes": {"L0": codes[1], "L1": codes[0]},
+    }
+    bench.config["sources"]["arrays"]["codes"] |= {f"L{i}": codes[i] for i in range(2, 6)}
+    bench.send(oru("N1", CLEAR_CELL), oru("N2", local(CLEAR_CELL)), oru("M3", dict(halves[2:])))
+    mend.reprocess_specimen(bench.lab, "M2", WARRANT)
+    bench.drain()
+    labels = {result.specimen: result.label for result in bench.results()}
+    assert (labels["M1"], labels["N1"]) == ("clear_cell", "papillary")
+    assert labels["M2"] != "chromophobe"
+
+    bench.restart()
+    (bench.folder / "second.json").unlink()
+    bench.config["assays"] = bench.config["sources"] = {}
+    count = len(list(calls(bench.lab, Filter())))
+    assert count == 15
+    for raw in (False, True):
+        assert replayed(bench, raw) == ([], Tally(replayed=count))
+    assert replayed(bench, model="second")[1].replayed == 4
+
+
+def test_calls_that_never_reached_the_plugin_replay_from_the_raw_bytes(bench):
+    bench.config["assays"]["second"] = bench.config["assays"]["renal"] | {
+        "when": {"assay": "renal", "label": "clear_cell"}
+    }
+    bench.validate().send(
+        *(oru("S1", CLEAR_CELL), oru("S1", PAPILLARY, "C")),
+        *(oru("S2", CLEAR_CELL), oru("S2", CLEAR_CELL, "W")),
+        *(oru("S3", CLEAR_CELL), oru("S3", CLEAR_CELL, patient="P2")),
+        oru("S4", CLEAR_CELL | {"hsa-miR-221": "<5"}),
+    )
+    amend.settle(bench.lab, amend.Specimen("S3"), "P2", WARRANT)
+    bench.drain()
+    count = len(list(calls(bench.lab, Filter())))
+    assert replayed(bench)[1].skipped >= 5
+    assert replayed(bench, raw=True) == ([], Tally(replayed=count))
+
+
+def test_a_sample_sheet_that_has_since_changed_makes_no_difference(bench):
+    (sheet := bench.folder / "sheet.csv").write_text("specimen,sample\nS1,a\nS2,b\n")
+    bench.config["sources"]["drop"]["samples"] = "sheet.csv"
+    rows = [["specimen", *CLEAR_CELL], ["a", *CLEAR_CELL.values()], ["b", *PAPILLARY.values()]]
+    bench.send("\n".join(",".join(map(str, row)) for row in rows).encode(), source="drop")
+    assert [result.specimen for result in bench.results()] == ["S1", "S2"]
+    sheet.unlink()
+    assert replayed(bench, raw=True) == ([], Tally(replayed=2))
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_only_a_newer_plugin_explains_another_call(bench, monkeypatch, upgraded):
+    bench.send(oru("S1", CLEAR_CELL), oru("S2", PAPILLARY))
+    classify = RENAL.classify
+    monkeypatch.setattr(
+        RENAL, "classify", lambda *a: [replace(call, label="papillary") for call in classify(*a)]
+    )
+    if upgraded:
+        monkeypatch.setattr(RENAL, "version", "99")
+    (found,), tally = replayed(bench)
+    assert (found.specimen, found.was, found.now) == ("S1", "clear_cell", "papillary")
+    assert (tally.explained, tally.unexplained) == (upgraded, not upgraded)
+    assert "is now 99" in found.explained_by if upgraded else found.explained_by is None
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_only_a_newer_reader_explains_other_inputs(bench, monkeypatch, upgraded):
+    bench.send(oru("S1", CLEAR_CELL))
+    read = reassemble.read_message
+    monkeypatch.setattr(
+        reassemble,
+        "read_message",
+        lambda message, *a: read(
+            message._replace(body=message.body.replace(b"|400|", b"|40|")), *a
+        ),
+    )
+    monkeypatch.setattr(RENAL, "version", "99")
+    if upgraded:
+        monkeypatch.setattr(reassemble, "software", lambda: {"lisbridge": "99"})
+    assert replayed(bench)[0] == []
+    (found,), _ = replayed(bench, raw=True)
+    assert "miR-31 was 400.0 and is now 40.0" in found.what
+    assert "lisbridge was" in found.explained_by if upgraded else found.explained_by is None
+
+
+def test_a_case_that_hung_its_plugin_is_left_out(bench, monkeypatch):
+    def hang(*_):
+        raise Hung("the plugin gave no answer within 20 s")
+
+    monkeypatch.setattr(Worker, "ask", hang)
+    bench.send(oru("S1", CLEAR_CELL))
+    assert replayed(bench) == ([], Tally(skipped=1))
+
+
+def test_other_processes_give_the_same_calls(bench):
+    with_a_past(bench)
+    with parallel_config("multiprocessing", n_jobs=2):
+        assert replayed(bench) == ([], Tally(replayed=5))

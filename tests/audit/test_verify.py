@@ -1,0 +1,128 @@
+import itertools
+import random
+import re
+from copy import deepcopy
+
+import pytest
+from sqlalchemy import text
+
+from lisbridge.audit.checkpoints import checkpoint
+from lisbridge.audit.verify import last_verdict, verify
+from lisbridge.store.chain_scan import record_tables
+from lisbridge.store.database import Unavailable
+from lisbridge.store.tables import events
+from tests.audit.labs import with_a_past
+from tests.audit.tampering import TAMPERINGS, cut, dump, load, recompute, remove_guards
+from tests.bench import CLEAR_CELL, on_both_databases, oru
+
+
+@pytest.fixture
+def lab(bench):
+    control = {"level": "a", "specimen": "QC", "lot": "1"}
+    control["targets"] = {"hsa-miR-221": {"mean": 3000, "sd": 100}}
+    own = {"sources": ["drop"], "qc": {"controls": [control]}}
+    bench.config["assays"]["controlled"] = bench.config["assays"]["renal"] | own
+    with_a_past(bench).send(oru("QC", CLEAR_CELL), oru("S5", CLEAR_CELL), source="drop")
+    checkpoint(bench.lab)
+    return bench.lab
+
+
+def findings(lab):
+    return [f"{finding.place}: {finding.problem}" for finding in verify(lab).findings]
+
+
+def run(lab, sql):
+    with lab.database.write() as tx:
+        tx.execute(text(sql))
+
+
+@on_both_databases
+def test_the_database_refuses_to_change_the_record(lab):
+    for name in ("events", *record_tables()):
+        other = f"REPLACE INTO {name} SELECT * FROM {name}" if lab.database.file else None
+        for sql in (f"UPDATE {name} SET at = 1", f"DELETE FROM {name}", other):
+            with pytest.raises(Unavailable, match="append-only"):
+                run(lab, sql or f"TRUNCATE {name}")
+    assert findings(lab) == []
+
+
+@on_both_databases
+def test_200_random_tamperings_are_all_found(lab):
+    remove_guards(lab.database)
+    clean = stored = dump(lab.database)
+    tables = [events, *record_tables().values()]
+    assert all(clean[table.name] for table in tables)
+    plans = itertools.cycle(itertools.product((False, True), TAMPERINGS, tables))
+    draw, made = random.Random(5), 0
+    while made < 200:
+        thorough, tamper, table = next(plans)
+        changed = deepcopy(clean)
+        id_ = tamper(draw, table, changed[table.name])
+        if thorough:
+            if draw.random() < 0.2:
+                cut(changed, draw.randrange(len(clean["events"])))
+            recompute(changed)
+        if changed == clean:  # recomputing undoes an edit of a hash
+            continue
+        load(lab.database, changed, over=stored)
+        stored, found, made = changed, findings(lab), made + 1
+        assert found, (table.name, tamper.__name__, id_)
+        if not thorough:
+            place = "events?" if table is events else table.name
+            assert any(re.match(rf"{place} {id_}\b", line) for line in found), (id_, found)
+        if made % 10 == 0:
+            load(lab.database, clean, over=stored)
+            stored = clean
+            assert findings(lab) == []
+
+
+@on_both_databases
+def test_a_recomputed_chain_a_cut_tail_and_an_old_copy_are_named(bench, lab):
+    remove_guards(lab.database)
+    old = dump(lab.database)
+    bench.send(oru("S6", CLEAR_CELL))
+    checkpoint(lab)
+    new = dump(lab.database)
+    first, last = len(old["events"]) + 1, len(new["events"])
+
+    load(lab.database, old)
+    assert re.fullmatch(f"events {first} to {last}: .* old copy restored.", *findings(lab))
+    bench.send(oru("S7", CLEAR_CELL), oru("S8", CLEAR_CELL))
+    assert re.fullmatch(f"events 1 to {last}: .* old copy took its place.", *findings(lab))
+
+    new["messages"][0][-1] = new["messages"][0][-1].replace(b"10000", b"20000")
+    recompute(new)
+    load(lab.database, new)
+    assert re.fullmatch(f"events 1 to {last}: .* recomputed .*", *findings(lab))
+
+
+@pytest.mark.parametrize(
+    ("sql", "finding"),
+    [
+        ("UPDATE cases SET label = 'clear_cell' WHERE specimen = 'S1'", "record has papillary"),
+        ("UPDATE cases SET report_id = report_id - 5 WHERE specimen = 'S1'", "shows the report"),
+        ("UPDATE cases SET patient = 'P9' WHERE specimen = 'S1'", "shows the patient P9"),
+        ("UPDATE cases SET state = 'idle' WHERE specimen = 'S3'", "record has held"),
+        ("UPDATE cases SET state = 'released' WHERE specimen = 'S4'", "not on record"),
+        ("DELETE FROM cases WHERE specimen = 'S2'", "renal of S2: The case of call"),
+        ("UPDATE passwords SET hash = 'x'", "passwords, reviewer1"),
+        ("DELETE FROM suspensions", "suspensions, renal"),
+        ("DROP TABLE deliveries", "no such table: deliveries"),
+        ("UPDATE calls SET body = CAST(x'ff' AS TEXT)", "cannot be read further"),
+        ("UPDATE events SET hash = 5 WHERE id = 3", "event 3: It was edited"),
+        ("UPDATE messages SET body = CAST(body AS TEXT) WHERE name = 'test'", "was edited"),
+    ],
+)
+def test_other_damage_is_found(lab, sql, finding):
+    remove_guards(lab.database)
+    run(lab, sql)
+    assert finding in findings(lab)[0]
+
+
+def test_verifying_writes_nothing_to_the_database_and_remembers_its_verdict(bench, lab):
+    assert last_verdict(lab) is None
+    bench.send(oru("S6", CLEAR_CELL))
+    before, verdict = dump(lab.database), verify(lab)
+    assert (dump(lab.database), last_verdict(lab)) == (before, verdict)
+    assert (verdict.events, verdict.findings) == (len(before["events"]), [])
+    assert verdict.notes[-1].startswith("3 later event(s)")
