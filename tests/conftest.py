@@ -9,7 +9,7 @@ from lisbridge.assay.registry import find_assay
 from lisbridge.demo.lis import Lis
 from lisbridge.pipeline.worker import Worker
 from tests.bench import Bench
-from tests.servers import PostgreSQL
+from tests.servers import MariaDB, PostgreSQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -27,6 +27,12 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def postgresql():
     with closing(PostgreSQL()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with closing(MariaDB()) as server:
         yield server
 
 

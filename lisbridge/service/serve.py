@@ -6,24 +6,18 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
-from datetime import datetime
 from importlib.metadata import version
-
-from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.cron import CronTrigger
-from apscheduler.triggers.interval import IntervalTrigger
 
 from lisbridge.audit import checkpoints
 from lisbridge.errors import LisbridgeError
-from lisbridge.monitor.jobs import jobs
-from lisbridge.pipeline.classify import wake_overdue
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.receive import GroupCommit
 from lisbridge.service.nodes import membership
 from lisbridge.service.reload import Signals, supervise
-from lisbridge.service.stages import Guarded, Stage, StageThread, pipeline
+from lisbridge.service.stages import Stage, StageThread, pipeline
+from lisbridge.service.timers import timers
 from lisbridge.sources.base import Listener, Poller
 from lisbridge.store.database import Unavailable
 from lisbridge.web.server import console
@@ -93,37 +87,3 @@ def threads(lab: Lab, stages: list[Stage]) -> Iterator[None]:
         for thread in running:
             thread.wake.set()
             thread.join(max(0.0, deadline - time.monotonic()))
-
-
-@contextmanager
-def timers(lab: Lab, pollers: list[Poller]) -> Iterator[None]:
-    # A timer that fires late runs once, late. By default it would be skipped.
-    defaults = {"coalesce": True, "misfire_grace_time": None}
-    scheduler = BackgroundScheduler(timezone=lab.zone, job_defaults=defaults)
-    stopping = threading.Event()
-
-    def repeat(job: Guarded) -> None:
-        while job() and not stopping.is_set():
-            pass
-
-    def add(name: str, step: Callable[[], bool], seconds: float, cron: str | None = None) -> None:
-        job = [Guarded(lab.database, name, step)]
-        if cron:
-            scheduler.add_job(repeat, CronTrigger.from_crontab(cron, lab.zone), job)
-        else:
-            trigger = IntervalTrigger(seconds=seconds, timezone=lab.zone)
-            scheduler.add_job(repeat, trigger, job, next_run_time=datetime.now(lab.zone))
-
-    for poller in pollers:
-        settings = poller.settings
-        add(f"source {poller.source}", poller.poll, settings.every.total_seconds(), settings.cron)
-    add("patience", lambda: wake_overdue(lab), 2)
-    add("checkpoint", lambda: bool(checkpoints.checkpoint(lab)), checkpoints.SECONDS)
-    for name, (step, seconds) in jobs(lab).items():
-        add(name, step, seconds)
-    scheduler.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        scheduler.shutdown()

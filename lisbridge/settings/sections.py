@@ -76,5 +76,7 @@ class Settings(Site):
     sources: dict[Name, SerializeAsAny[SourceSettings]] = {}
     destinations: dict[Name, SerializeAsAny[DestinationSettings]] = {}
     assays: dict[Name, AssaySettings] = {}
-    console: ConsoleSettings = Field(default_factory=ConsoleSettings)
-    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    console: ConsoleSettings = Field(default_factory=ConsoleSettings, description="The console.")
+    alerts: AlertSettings = Field(
+        default_factory=AlertSettings, description="Who is told, and when."
+    )

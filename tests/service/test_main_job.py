@@ -54,8 +54,10 @@ def test_a_public_cohort_is_held_until_a_reviewer_signs(bench):
         eventually(lambda: len(bench.results()) == 20)
         assert {result.state for result in bench.results()} == {"held"} and not bench.sent
         assert [r.label for r in bench.results() if r.assay == "renal"] == ["clear_cell"] * 10
-        bench.run("review", "approve", *tumours, "--user", "reviewer1", stdin=password)
-        eventually(lambda: len(bench.sent) == 10)
+        for assay, total in (("renal", 5), ("risk", 10)):
+            signer = ("--assay", assay, "--user", "reviewer1")
+            bench.run("review", "approve", *tumours, *signer, stdin=password)
+            eventually(lambda total=total: len(bench.sent) == total)
     assert sorted(s.specimen for s in bench.sent if s.label == "clear_cell") == tumours
     assert [s.specimen for s in bench.sent if s.label == "high_risk"] == ["GSM1831929"]
     assert round(scores(bench)["GSM1831929", "high_risk"], 3) == -4.709

@@ -1,0 +1,62 @@
+"""The pollers and the housekeeping, each on a timer."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+from lisbridge.audit import checkpoints
+from lisbridge.monitor.jobs import jobs
+from lisbridge.pipeline.classify import wake_overdue
+from lisbridge.pipeline.lab import Lab
+from lisbridge.service.nodes import Peers
+from lisbridge.service.stages import Guarded
+from lisbridge.sources.base import Poller
+
+
+@contextmanager
+def timers(lab: Lab, pollers: list[Poller]) -> Iterator[None]:
+    chores = {name: (if_in_force(lab, step), s) for name, (step, s) in jobs(lab).items()} | {
+        "patience": (lambda: wake_overdue(lab), 2),
+        "checkpoint": (lambda: bool(checkpoints.checkpoint(lab)), checkpoints.SECONDS),
+    }
+    scheduler = BackgroundScheduler(
+        timezone=lab.zone,
+        executors={"default": ThreadPoolExecutor(len(pollers) + len(chores))},  # none waits
+        # A timer that fires late runs once, late. By default it would be skipped.
+        job_defaults={"coalesce": True, "misfire_grace_time": None},
+    )
+    stopping = threading.Event()
+
+    def repeat(job: Guarded) -> None:
+        while job() and not stopping.is_set():
+            pass
+
+    def add(name: str, step: Callable[[], bool], trigger: Any) -> None:
+        at_once = isinstance(trigger, IntervalTrigger)
+        start = {"next_run_time": datetime.now(lab.zone)} if at_once else {}
+        scheduler.add_job(repeat, trigger, [Guarded(lab.database, name, step)], **start)
+
+    for poller in pollers:
+        add(f"source {poller.source}", poller.poll, poller.settings.trigger(lab.zone))
+    for name, (step, seconds) in chores.items():
+        add(name, step, IntervalTrigger(seconds=seconds, timezone=lab.zone))
+    scheduler.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        for poller in pollers:
+            poller.close()
+        scheduler.shutdown()
+
+
+def if_in_force(lab: Lab, step: Callable[[], bool]) -> Callable[[], bool]:
+    """A node with another configuration would judge controls by other targets."""
+    peers = None if lab.database.file else Peers(lab)
+    return (lambda: peers.in_force() and step()) if peers else step

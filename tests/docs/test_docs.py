@@ -1,0 +1,69 @@
+"""The manual's YAML loads, its commands parse, its links lead somewhere, and its reference is whole."""
+
+import re
+import shlex
+
+import pytest
+import typer
+import yaml
+
+from lisbridge.assay.registry import find_assay
+from lisbridge.cli import app
+from lisbridge.pipeline.lab import Lab
+from tests.docs import reference
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(block, id=f"{page.relative_to(ROOT)}-{number}")
+        for page in PAGES
+        for number, block in enumerate(
+            re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+def merged(base, more):
+    """An entry that names its own type or plugin stands alone."""
+    if not (isinstance(base, dict) and isinstance(more, dict)) or {"type", "plugin"} & set(more):
+        return more
+    return base | {key: merged(base.get(key), value) for key, value in more.items()}
+
+
+@pytest.mark.parametrize("block", blocks("yaml"))
+def test_yaml_loads(block, tmp_path, monkeypatch):
+    for name in re.findall(r"\$\{(\w+)\}", block):
+        url = "https://127.0.0.1/" if "HOOK" in name else "sqlite:///made-up.db"
+        monkeypatch.setenv(name, url if name.endswith("URL") else "made-up-for-a-test")
+    starter = yaml.safe_load((ROOT / "config/starter.yaml").read_text())
+    config = merged(starter, yaml.safe_load(block))
+    for entry in config["assays"].values():
+        for key in ("model", "shadow"):
+            if entry.get(key, "").endswith(".json"):  # stands for a model that the reader trained
+                entry[key] = next(iter(find_assay(entry["plugin"]).shipped_models()))
+    (path := tmp_path / "lisbridge.yaml").write_text(yaml.safe_dump(config))
+    assert Lab(path).assays
+
+
+@pytest.mark.parametrize("block", blocks("sh"))
+def test_commands_parse(block):
+    for line in re.findall(r"(?m)(?:^|/|\| |&& )lisbridge ([^|>&\n]*)", block.replace("\\\n", " ")):
+        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        _, left, _ = command.make_parser(typer.Context(command)).parse_args(words)
+        assert not left, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_is_current_and_explains_every_key():
+    assert reference.PAGE.read_text() == reference.page(), "run python -m tests.docs.reference"
+    assert re.findall(r"\| `(\S+)` \|[^|\n]*\|  \|", reference.page()) == []
