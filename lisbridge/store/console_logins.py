@@ -1,0 +1,43 @@
+"""Who is logged in to the console. A login is kept by the digest of its cookie."""
+
+from typing import NamedTuple
+
+from sqlalchemy import LargeBinary, Table, delete, select, update
+
+from lisbridge.store.tables import Int, key, metadata, required
+from lisbridge.store.transaction import Reader, Writer
+
+logins = Table(
+    "logins",
+    metadata,
+    key("digest", LargeBinary),
+    required("user"),
+    required("stamp", Int),  # of the account as it then was
+    required("began", Int),
+    required("active", Int),
+)
+
+
+class Login(NamedTuple):
+    digest: bytes
+    user: str
+    stamp: int
+    began: int
+    active: int
+
+
+def find(tx: Reader, digest: bytes) -> Login | None:
+    row = tx.first(select(logins).where(logins.c.digest == digest))
+    return Login(*row) if row else None
+
+
+def touch(tx: Writer, digest: bytes) -> None:
+    tx.execute(update(logins).where(logins.c.digest == digest).values(active=tx.at))
+
+
+def end(tx: Writer, digest: bytes) -> None:
+    tx.execute(delete(logins).where(logins.c.digest == digest))
+
+
+def forget_before(tx: Writer, began: int) -> None:
+    tx.execute(delete(logins).where(logins.c.began < began))

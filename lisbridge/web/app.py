@@ -1,0 +1,78 @@
+"""Puts the console together."""
+
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from lisbridge.audit.accounts import Refused
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline.lab import Lab
+from lisbridge.store.database import Unavailable
+from lisbridge.web import api, probes
+from lisbridge.web.activity import Activity
+from lisbridge.web.guard import Guard
+from lisbridge.web.pages import assays, audit, errors, login, overview, review, specimens, trial
+from lisbridge.web.render import render, templates
+from lisbridge.web.verification import Verification
+
+MOST_BYTES = 256 << 10  # of a request. "Try it" sets its own
+
+
+def create_app(lab: Lab) -> FastAPI:
+    app = FastAPI(
+        title="lisbridge",
+        version=version("lisbridge"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # these two load their scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,
+        max_body_size=MOST_BYTES,
+        # Traces would carry addresses, and so specimen ids, to whatever the environment names.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.lab = lab
+    app.state.templates = templates(lab)
+    app.state.activity = Activity(lab)
+    app.state.verification = Verification(lab)
+    for module in (login, overview, specimens, review, audit, assays, trial, errors):
+        app.include_router(module.router, include_in_schema=False)
+    app.include_router(api.router)
+    app.include_router(probes.router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (HTTPException, RequestValidationError, LisbridgeError):
+        app.add_exception_handler(kind, explain)
+    app.add_middleware(Guard, settings=lab.settings.console)
+    return app
+
+
+def warm(app: FastAPI) -> None:
+    """Does now what the first visitor would wait for."""
+    for name in app.state.templates.list_templates():
+        app.state.templates.get_template(name)
+    app.state.activity.today()
+    app.openapi()
+    assert app.state.lab.configuration
+
+
+def explain(request: Request, error: Exception) -> Response:
+    status, words, headers = 400, str(error), None
+    if isinstance(error, HTTPException):
+        status, words, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        problems = error.errors()[:5]  # without the values, one of which may be a password
+        words = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in problems)
+    elif isinstance(error, Unavailable):
+        status, words = 503, "The database does not answer. Try again in a moment."
+    elif isinstance(error, Refused):
+        status = 403
+    if status == HTTPStatus.SEE_OTHER:
+        return Response(status_code=status, headers=headers)
+    if request.url.path.startswith(("/api/", "/metrics", "/ready")):
+        return JSONResponse({"detail": words}, status, headers)
+    return render(request, "problem.html", status, words=words, code=status)

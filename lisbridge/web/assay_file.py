@@ -1,0 +1,74 @@
+"""What is known of an assay in service: its validations, QC, drift and candidate."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from lisbridge.monitor import compare, drift, qc
+from lisbridge.pipeline.lab import Lab
+from lisbridge.pipeline.standing import not_validated, standing
+from lisbridge.settings.load import Entry
+from lisbridge.store import cases, console
+from lisbridge.store.cases import EVERY_ASSAY
+from lisbridge.store.controls import Released
+from lisbridge.store.transaction import Reader
+
+SHOWN = 20
+CONTROLS = 120
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """Of a `Validation`, without its cohort's figures."""
+
+    platform: str
+    passed: bool
+    findings: tuple[str, ...]
+    attested: str = ""
+
+
+class Validated(NamedTuple):
+    id: int
+    at: int
+    actor: str
+    summary: Summary
+
+
+class AssayFile(NamedTuple):
+    entry: Entry
+    suspended: dict[str, str]  # the reason, under its own name or that for every assay
+    platforms: dict[str, str]  # why the model does not count as validated there, if so
+    validations: list[Validated]
+    qc: qc.QcState | None
+    charts: list[qc.Series]
+    in_doubt: list[Released]
+    drift: list[drift.DriftState]
+    shadow: compare.Comparison | None
+
+
+def platforms(view: Reader, lab: Lab, entry: Entry) -> dict[str, str]:
+    found = standing(view, entry.assay)
+    used = (lab.settings.sources[source].platform for source in entry.settings.sources)
+    return {name: found.get(name, not_validated(name)).problem for name in used}
+
+
+def assay_file(lab: Lab, entry: Entry) -> AssayFile:
+    name = entry.name
+    with lab.database.read() as view:
+        suspended = {k: why for k, why in cases.suspended(view).items() if k in (name, EVERY_ASSAY)}
+        validated = platforms(view, lab, entry)
+        validations = [
+            Validated(row.id, row.at, row.actor, msgspec.json.decode(row.body, type=Summary))
+            for row in console.validations_of(view, entry.assay.model.digest, SHOWN)
+        ]
+    state = qc.state(lab, name)
+    return AssayFile(
+        entry,
+        suspended,
+        validated,
+        validations,
+        state,
+        qc.series(lab, name, CONTROLS) if state else [],
+        qc.released_since(lab, name, most=SHOWN + 1) if state and not state.in_order else [],
+        drift.state(lab, name),
+        compare.in_shadow(lab, name, most=SHOWN) if entry.shadow else None,
+    )

@@ -1,0 +1,49 @@
+"""Answers that a browser saves and never shows."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, cast
+
+from fastapi.responses import Response, StreamingResponse
+
+from lisbridge import clock
+from lisbridge.audit import events
+from lisbridge.audit.filters import Filter
+from lisbridge.formats.export import Kind
+from lisbridge.pipeline.lab import Lab
+from lisbridge.store import inbox
+from lisbridge.web.dossier import look_at_message
+
+
+def attachment(name: str) -> dict[str, str]:
+    return {
+        "content-type": "application/octet-stream",
+        "content-disposition": f'attachment; filename="{name}"',
+    }
+
+
+def download(name: str, write: Callable[[BinaryIO], object]) -> StreamingResponse:
+    """Written whole to a nameless file first, so that a failure cannot pass for a short export."""
+
+    def chunks() -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as file:
+            write(cast(BinaryIO, file))
+            yield b"%d" % file.tell()
+            file.seek(0)
+            while chunk := file.read(1 << 18):
+                yield chunk
+
+    size = next(content := chunks()).decode()
+    return StreamingResponse(content, headers=attachment(name) | {"content-length": size})
+
+
+def exported(lab: Lab, wanted: Filter, kind: Kind, actor: str) -> StreamingResponse:
+    name = f"audit-{clock.moment(clock.now(), lab.zone):%Y%m%d-%H%M%S}.{kind}"
+    return download(name, lambda file: events.export(lab, wanted, kind, file, actor))
+
+
+def raw_message(lab: Lab, message_id: int, actor: str) -> Response:
+    look_at_message(lab, message_id, actor)
+    with lab.database.read() as view:
+        (stored,) = inbox.fetch(view, [message_id])
+    return Response(stored.body, headers=attachment(f"message-{message_id}.bin"))

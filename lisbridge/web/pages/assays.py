@@ -1,0 +1,78 @@
+"""Assays, the suspend switch, and the configuration, which is shown and never edited."""
+
+import json
+from pathlib import PurePath
+
+import yaml
+from fastapi import APIRouter, HTTPException, Response
+
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline import review
+from lisbridge.store import cases, console
+from lisbridge.web.access import Id, Inspecting, Resuming, Suspending, Viewing, Visit, entry_of, go
+from lisbridge.web.assay_file import SHOWN, assay_file, platforms
+from lisbridge.web.downloads import attachment
+from lisbridge.web.situation import release_mode
+
+router = APIRouter()
+
+
+@router.get("/assays")
+def assays(visit: Viewing) -> Response:
+    lab = visit.lab
+    with lab.database.read() as view:
+        suspended = cases.suspended(view)
+        rows = [
+            (entry, release_mode(lab, name, suspended), platforms(view, lab, entry))
+            for name, entry in lab.assays.items()
+        ]
+    return visit.page("assays.html", rows=rows, reason=suspended.get(cases.EVERY_ASSAY))
+
+
+@router.get("/assays/{name}")
+def assay(visit: Viewing, name: str) -> Response:
+    file = assay_file(visit.lab, entry_of(visit.lab, name))
+    return visit.page("assay.html", file=file, shown=SHOWN, every=cases.EVERY_ASSAY)
+
+
+@router.post("/suspend")
+def suspend(visit: Suspending, assay: str = "") -> Response:
+    review.suspend(visit.lab, assay or None, reason_of(visit), visit.account.user)
+    return go(f"/assays/{assay}".rstrip("/"), done="suspended")
+
+
+@router.post("/resume")
+def resume(visit: Resuming, assay: str = "") -> Response:
+    review.resume(visit.lab, assay or None, reason_of(visit), visit.account.user)
+    return go(f"/assays/{assay}".rstrip("/"), done="resumed")
+
+
+def reason_of(visit: Visit) -> str:
+    if not (reason := visit.field("reason").strip()):
+        raise LisbridgeError("Give a reason, for the audit trail.")
+    return reason
+
+
+@router.get("/validations/{validation_id}")
+def validation(visit: Inspecting, validation_id: Id) -> Response:
+    """Saved, never shown: it is anybody's document, and may list its cohort's specimens."""
+    with visit.lab.database.read() as view:
+        if not (row := console.validation_document(view, validation_id)):
+            raise HTTPException(404, "There is no such validation.")
+    suffix = PurePath(json.loads(row.body).get("attested") or "report.html").suffix
+    plain = suffix if suffix.isascii() and suffix[1:].isalnum() else ""
+    return Response(row.document, headers=attachment(f"validation-{validation_id}{plain}"))
+
+
+@router.get("/configuration")
+def configuration(visit: Inspecting) -> Response:
+    """As it is put on record: with every default, and no secret."""
+    document = visit.lab.settings.model_dump(mode="json", exclude_none=True)
+    sections = {
+        name: yaml.safe_dump(part, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        for name, part in document.items()
+        if isinstance(part, dict) and part
+    }
+    general = {name: value for name, value in document.items() if not isinstance(value, dict)}
+    sections = {"general": yaml.safe_dump(general, sort_keys=False, allow_unicode=True)} | sections
+    return visit.page("configuration.html", sections=sections, file=visit.lab.document.path.name)

@@ -1,0 +1,49 @@
+"""Searching, exporting and verifying the audit trail."""
+
+from fastapi import APIRouter, Response
+
+from lisbridge.audit import checkpoints, events
+from lisbridge.audit.verify import last_verdict
+from lisbridge.errors import LisbridgeError
+from lisbridge.formats.export import Kind
+from lisbridge.web.access import Auditing, Cursor, go
+from lisbridge.web.downloads import exported
+from lisbridge.web.render import PAGE, paged
+from lisbridge.web.searches import Wanted
+
+router = APIRouter()
+
+
+@router.get("/audit")
+def search(visit: Auditing, wanted: Wanted, before: Cursor = None) -> Response:
+    lab, found, problem = visit.lab, [], ""
+    try:
+        found = events.page(lab, wanted, PAGE + 1, before)
+        events.searched(lab, visit.account.user, wanted)
+    except LisbridgeError as error:
+        found, problem = [], str(error)
+    filters = visit.request.url.remove_query_params(["before", "format"]).query
+    return visit.page(
+        "audit.html",
+        400 if problem else 200,
+        page=paged(visit.request, found, before=found[:PAGE][-1].id if found else 0),
+        wanted=wanted,
+        filters=filters,
+        kinds=events.kinds(lab),
+        assays=list(lab.settings.assays),
+        problem=problem,
+        verdict=last_verdict(lab),
+        checkpoint=checkpoints.latest(lab),
+        verification=visit.request.app.state.verification,
+    )
+
+
+@router.post("/audit/export")
+def export(visit: Auditing, wanted: Wanted, format: Kind = "csv") -> Response:
+    return exported(visit.lab, wanted, format, visit.account.user)
+
+
+@router.post("/audit/verify")
+def verify(visit: Auditing) -> Response:
+    visit.request.app.state.verification.start()
+    return go("/audit")

@@ -1,0 +1,67 @@
+"""Messages that could not be read, and reports that could not be delivered."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline import mend
+from lisbridge.store import console, overview
+from lisbridge.web.access import Mending, Skip, Viewing, Visit, go
+from lisbridge.web.render import PAGE, paged
+
+router = APIRouter()
+
+Kind = Literal["messages", "reports"]
+
+
+@router.get("/errors")
+def errors(visit: Viewing, kind: Kind | None = None, skip: Skip = 0, to: str = "") -> Response:
+    return errors_page(visit, kind, skip, to)
+
+
+@router.post("/errors")
+def repair(visit: Mending, kind: Kind, to: str = "") -> Response:
+    lab, action = visit.lab, visit.field("action")
+    warrant = mend.Warrant(visit.account.user, visit.field("reason"))
+    try:
+        if action == "all" and kind == "messages":
+            mend.reprocess_all(lab, warrant)
+        elif action == "all":
+            mend.resend_all(lab, warrant, to or None)
+        elif not (ids := visit.ids("id")):
+            raise LisbridgeError(f"Tick the {kind} first.")
+        elif action == "dismiss":
+            mend.dismiss(lab, ids, warrant, to or None)
+        elif kind == "messages":
+            mend.reprocess(lab, ids, warrant)
+        else:
+            mend.resend(lab, ids, warrant, to or None)
+    except LisbridgeError as problem:
+        return errors_page(visit, kind, 0, to, str(problem))
+    again = "reprocess" if kind == "messages" else "resend"
+    return go("/errors", kind=kind, to=to, done="dismiss" if action == "dismiss" else again)
+
+
+def errors_page(visit: Visit, kind: Kind | None, skip: int, to: str, problem: str = "") -> Response:
+    """Reports are listed for one destination at a time, so that a tick means one delivery."""
+    with visit.lab.database.read() as view:
+        unreadable = sum(console.unreadable_by_source(view).values())
+        failing = console.failing_destinations(view)
+        kind = kind or ("reports" if failing and not unreadable else "messages")
+        if kind == "messages":
+            rows = overview.unreadable(view, PAGE + 1, skip)
+        else:
+            to = to or min(failing, default="")
+            rows = console.undelivered(view, to, PAGE + 1, skip)
+    return visit.page(
+        "errors.html",
+        400 if problem else 200,
+        page=paged(visit.request, rows, skip=skip + PAGE),
+        kind=kind,
+        to=to,
+        unreadable=unreadable,
+        failing=failing,
+        problem=problem,
+        form=visit.form,
+    )

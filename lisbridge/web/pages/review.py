@@ -1,0 +1,106 @@
+"""The review queue, and signing."""
+
+from fastapi import APIRouter, HTTPException, Response
+
+from lisbridge.audit import accounts, desk
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline import review, status
+from lisbridge.store import console, overview
+from lisbridge.store.bodies import CaseRow, CaseState, Meaning
+from lisbridge.web.access import Id, Signing, Skip, Viewing, Visit, go, origin
+from lisbridge.web.dossier import dossier
+from lisbridge.web.render import PAGE, paged
+
+router = APIRouter()
+
+
+@router.get("/review")
+def queue(visit: Viewing, assay: str = "", skip: Skip = 0) -> Response:
+    return queue_page(visit, assay, skip)
+
+
+@router.post("/review")
+def sign_several(visit: Signing, assay: str = "", skip: Skip = 0) -> Response:
+    try:
+        sign(visit, visit.ids("call"))
+    except LisbridgeError as problem:
+        return queue_page(visit, assay, skip, str(problem))
+    return go("/review", assay=assay, done="signed")
+
+
+@router.get("/review/{call_id}")
+def call(visit: Viewing, call_id: Id, assay: str = "") -> Response:
+    return call_page(visit, call_id, assay)
+
+
+@router.post("/review/{call_id}")
+def sign_one(visit: Signing, call_id: Id, assay: str = "") -> Response:
+    try:
+        (row,) = sign(visit, [call_id])
+    except LisbridgeError as problem:
+        return call_page(visit, call_id, assay, str(problem))
+    if visit.field("amends"):
+        return go("/specimen", id=row.specimen, done="signed")
+    with visit.lab.database.read() as view:
+        following = console.next_held(view, row, assay)
+    return go(f"/review/{following}" if following else "/review", assay=assay, done="signed")
+
+
+def sign(visit: Visit, call_ids: list[int]) -> list[CaseRow]:
+    if not call_ids:
+        raise LisbridgeError("Tick the calls that you want to sign.")
+    if (meaning := visit.field("meaning")) not in set(Meaning):
+        raise LisbridgeError("Choose whether to approve, override or reject.")
+    amends = next(iter(visit.ids("amends")), None)
+    decision = review.Decision(
+        Meaning(meaning), visit.field("reason"), visit.field("label") or None, amends
+    )
+    user, password = visit.account.user, visit.field("password")
+    signer = accounts.signer(visit.lab, user, password, origin(visit.request))
+    return review.sign(visit.lab, call_ids, signer, decision)
+
+
+def queue_page(visit: Visit, assay: str, skip: int, problem: str = "") -> Response:
+    held = status.held(visit.lab, assay or None, PAGE + 1, skip)
+    with visit.lab.database.read() as view:
+        counts = {a: n for (a, state), n in console.open_by_assay(view).items() if state == "held"}
+    return visit.page(
+        "queue.html",
+        400 if problem else 200,
+        page=paged(visit.request, held, skip=skip + PAGE),
+        counts=counts,
+        assay=assay,
+        problem=problem,
+        form=visit.form,
+    )
+
+
+def call_page(visit: Visit, call_id: int, assay: str, problem: str = "") -> Response:
+    lab = visit.lab
+    if not (asked := desk.stored_call(lab, str(call_id))):
+        raise HTTPException(404, "There is no such call.")
+    found = dossier(lab, asked.specimen, visit.account.user)
+    file = next(f for f in found.cases if f.row[:2] == (asked.episode, asked.assay))
+    with lab.database.read() as view:
+        following = console.next_held(view, file.row, assay)
+        remaining = overview.open_counts(view).get(CaseState.HELD, 0)
+    # The form always names what the page shows. What was typed for an older call is not kept.
+    current = file.row.call_id == call_id
+    return visit.page(
+        "review.html",
+        400 if problem else 200,
+        d=found,
+        file=file,
+        superseded=not current,
+        choices=review.choices(lab.assays[asked.assay]) if asked.assay in lab.assays else [],
+        following=following,
+        remaining=remaining,
+        assay=assay,
+        problem=problem,
+        form=visit.form if current and not overtaken(visit, file.row) else {},
+    )
+
+
+def overtaken(visit: Visit, row: CaseRow) -> bool:
+    """Whether somebody else has signed since the form was shown."""
+    return row.state == CaseState.RELEASED and visit.field("amends") != str(row.report_id)

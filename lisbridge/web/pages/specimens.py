@@ -1,0 +1,81 @@
+"""Finding a specimen, its page, its raw messages and its printable reports."""
+
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Response
+
+from lisbridge.audit import events
+from lisbridge.audit.filters import Filter
+from lisbridge.pipeline.report import reports
+from lisbridge.store import console, overview
+from lisbridge.web.access import Cursor, Id, Skip, Viewing, go
+from lisbridge.web.dossier import case_files, dossier, look_at_message, past
+from lisbridge.web.downloads import raw_message
+from lisbridge.web.render import PAGE, paged
+
+router = APIRouter()
+
+SHOWN_BYTES = 128 << 10
+
+
+@router.get("/specimens")
+def specimens(
+    visit: Viewing,
+    q: str = "",
+    state: Literal["", "waiting", "stopped"] = "",
+    skip: Skip = 0,
+    before: Cursor = None,
+    assay_before: str = "",
+) -> Response:
+    """Shows no patient. A search that finds a patient's specimens is put on record."""
+    onward: dict[str, object] = {"skip": skip + PAGE}
+    with visit.lab.database.read() as view:
+        if q := q.strip():
+            rows = console.search_cases(view, q, PAGE + 1, skip)
+            if all(row.specimen == q for row in rows) and console.latest_sets(view, q, 1):
+                return go("/specimen", id=q)
+        elif state:
+            rows = overview.open_cases(view, state, PAGE + 1, skip)
+        else:
+            rows = console.latest_cases(view, (before, assay_before) if before else None, PAGE + 1)
+            onward = past(rows[:PAGE])
+    if any(not row.specimen.startswith(q) for row in rows):
+        events.searched(visit.lab, visit.account.user, Filter(patient=q), "specimens")
+    page = paged(visit.request, rows, **onward)
+    return visit.page("specimens.html", page=page, q=q, state=state)
+
+
+@router.get("/specimen")
+def specimen(visit: Viewing, id: str) -> Response:
+    """The id is in the query, since one may hold slashes or be all dots."""
+    return visit.page("specimen.html", d=dossier(visit.lab, id, visit.account.user))
+
+
+@router.get("/reports/{report_id}")
+def report(visit: Viewing, report_id: Id) -> Response:
+    with visit.lab.database.read() as view:
+        if not (specimen := console.specimen_of_report(view, report_id)):
+            raise HTTPException(404, "There is no such report.")
+        built = reports(view, visit.lab, [report_id])[report_id]
+        file, index = next(
+            (file, index)
+            for file in case_files(view, specimen)
+            for index, issued in enumerate(file.reports)
+            if issued.report.id == report_id
+        )
+    events.looked(visit.lab, visit.account.user, [specimen], "a report")
+    later, (issued, *earlier) = file.reports[:index], file.reports[index:]
+    return visit.page("report.html", report=built, issued=issued, later=later, earlier=earlier)
+
+
+@router.get("/messages/{message_id}")
+def message(visit: Viewing, message_id: Id) -> Response:
+    named = look_at_message(visit.lab, message_id, visit.account.user)
+    with visit.lab.database.read() as view:
+        (excerpt,) = console.excerpts(view, [message_id], SHOWN_BYTES)
+    return visit.page("message.html", message=excerpt, specimens=named)
+
+
+@router.get("/messages/{message_id}/bytes")
+def message_bytes(visit: Viewing, message_id: Id) -> Response:
+    return raw_message(visit.lab, message_id, visit.account.user)

@@ -1,0 +1,114 @@
+"""Templates, and how they write numbers, times and labels."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from functools import partial
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader
+
+from lisbridge import clock
+from lisbridge.audit.roles import Right
+from lisbridge.pipeline.lab import Lab
+from lisbridge.web.dossier import note_of
+
+PAGE = 50
+# A redirect names one of these, so that no link can put words of its own on a page.
+DONE = {
+    "signed": "Signed, and released.",
+    "suspended": "Auto-release is suspended.",
+    "resumed": "Auto-release has resumed. Calls that were held meanwhile stay held.",
+    "reprocess": "Queued to be read again.",
+    "resend": "Queued to be sent again.",
+    "dismiss": "Dismissed. It stays in the record.",
+}
+
+
+class Page(NamedTuple):
+    rows: Sequence[Any]
+    first: str | None
+    next: str | None
+
+
+def paged(request: Request, rows: Sequence[Any], **onward: object) -> Page:
+    """`rows` has one more than a page if there are more. `onward` leads to those."""
+    url = request.url.remove_query_params(["done", *onward])
+    following = url.include_query_params(**onward)
+    later = any(name in request.query_params for name in onward)
+    return Page(
+        rows[:PAGE],
+        f"{url.path}?{url.query}" if later else None,
+        f"{url.path}?{following.query}" if len(rows) > PAGE else None,
+    )
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    context = {
+        "account": getattr(request.state, "account", None),
+        "token": getattr(request.state, "csrf", ""),
+        "done": DONE.get(request.query_params.get("done", "")),
+    } | context
+    return HTMLResponse(request.app.state.templates.get_template(template).render(context), status)
+
+
+def templates(lab: Lab) -> Environment:
+    made = Environment(
+        loader=PackageLoader("lisbridge.web"),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.globals |= {
+        "lab": lab.site.lab,
+        "demo": lab.settings.demo,
+        "version": version("lisbridge"),
+        "Right": Right,
+        "now": clock.now,
+    }
+    made.filters |= {
+        "time": partial(local, lab.zone),
+        "ago": lambda at: f"{span(clock.now() - at)} ago" if at else "",
+        "span": span,
+        "figure": figure,
+        "count": "{:,}".format,
+        "label": label,
+        "note": note_of,
+        "lines": lines,
+    }
+    return made
+
+
+def local(zone: tzinfo, at: int | datetime | None, form: str = "%Y-%m-%d %H:%M") -> str:
+    if at is None:
+        return ""
+    return (clock.moment(at, zone) if isinstance(at, int) else at.astimezone(zone)).strftime(form)
+
+
+def span(microseconds: int) -> str:
+    seconds = max(0, microseconds) / clock.SECOND
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.2f} s" if seconds < 0.1 else f"{seconds:.1f} s"
+
+
+def figure(value: float | None, digits: int = 4) -> str:
+    if value is None:
+        return ""
+    written = f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
+    return written.replace("-", "−")
+
+
+def label(code: str | None, otherwise: str = "No call") -> str:
+    return (code[0].upper() + code[1:]).replace("_", " ") if code else otherwise
+
+
+def lines(data: bytes) -> str:
+    """A message as text, with its control characters made visible."""
+    text = re.sub(r"\r\n?", "\n", data.decode(errors="backslashreplace"))
+    return re.sub(r"[\x00-\x08\x0b-\x1f]", lambda match: chr(0x2400 + ord(match[0])), text)
