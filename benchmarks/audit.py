@@ -51,7 +51,8 @@ def measure(specimens: int = SPECIMENS) -> list[tuple[str, str, str]]:
                 assert story(lab, f"S{number}")
                 stories.append(1000 * (time.perf_counter() - began))
             began = time.perf_counter()
-            assert not list(replay(lab, Filter(), tally := Tally()))
+            differences = list(replay(lab, Filter(), tally := Tally()))
+            assert not differences
             replays = tally.replayed / (time.perf_counter() - began)
     return [
         (

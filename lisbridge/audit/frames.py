@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from lisbridge.audit import events, questions
+from lisbridge.audit.checkpoints import checkpoint
 from lisbridge.audit.filters import Filter
 from lisbridge.audit.questions import QUESTIONS
 from lisbridge.errors import LisbridgeError, suggest
@@ -47,3 +48,4 @@ class Audit:
 def open_audit(config: str | Path = "lisbridge.yaml") -> Iterator[Audit]:
     with open_lab(Path(config)) as lab:
         yield Audit(lab)
+        checkpoint(lab)
