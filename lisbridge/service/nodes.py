@@ -8,7 +8,7 @@ configuration takes effect when the last node with the old one has gone.
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any
 
 from lisbridge.pipeline.lab import Lab
 from lisbridge.store import nodes, overview
-from lisbridge.store.alerts import set_alert
+from lisbridge.store.alerts import clear_others, set_alert
 from lisbridge.store.database import Database, Unavailable
 from lisbridge.store.nodes import Node
 
@@ -25,12 +25,13 @@ log = logging.getLogger(__name__)
 LOOK = 0.5  # seconds between two looks at who is running
 ALERT = "nodes"
 # A machine's own, as paths and secrets are.
-OWN = ("database", "plain_text", "console", "alerts")
+OWN = ("database", "plain_text", "console")
 OWN_TO_SOURCE = ("host", "port", "connect", "url", "tls", "plain_text", "allowed_peers")
 
 
 def shared_settings(lab: Lab) -> dict[str, str]:
     document = lab.settings.model_dump(exclude=set(OWN))
+    document["software"] = document["software"]["lisbridge"]  # an unused plugin is no difference
     for source in document["sources"].values():
         for key in OWN_TO_SOURCE:
             source.pop(key, None)
@@ -74,8 +75,14 @@ class Peers:
     def in_force(self) -> bool:
         return all(first.settings == self.me.settings for first in self.running()[:1])
 
-    def readable(self) -> list[str]:
+    def when_in_force(self, step: Callable[[], bool]) -> Callable[[], bool]:
+        """The step, idle while another node's configuration is in force."""
+        return step if self.lab.database.file else lambda: self.in_force() and step()
+
+    def readable(self) -> list[str] | None:
         """Our sources, but for any that a node defines otherwise: its messages might be meant."""
+        if self.lab.database.file:
+            return None  # all: there is no other node to leave a message for
         others = [node for node in self.running() if node.settings != self.me.settings]
         return [
             name
@@ -163,6 +170,9 @@ def signed(database: Database, text: str) -> str:
 def membership(lab: Lab) -> Iterator[None]:
     """`serve` runs inside this."""
     if lab.database.file:
+        ends = ("source", lab.settings.sources), ("destination", lab.settings.destinations)
+        for kind, names in (*ends, ("assay", lab.assays)):
+            clear_others(lab.database, kind, [f"{kind} {name}" for name in names])
         yield
         return
     member, stopping = Membership(lab), threading.Event()

@@ -44,8 +44,8 @@ def pipeline(lab: Lab) -> Iterator[list[Stage]]:
         configuration_id = provenance.keep_configuration(tx, document)
     kinds = lab.configuration.registry.all("destinations")
     with ExitStack() as stack:
-        read, peers = Read(lab, configuration_id), None if lab.database.file else Peers(lab)
-        stages = [Stage("read", tables.unread, lambda: read.step(peers and peers.readable()))]
+        read, peers = Read(lab, configuration_id), Peers(lab)
+        stages = [Stage("read", tables.unread, lambda: read.step(peers.readable()))]
         for name, entry in lab.assays.items():
             classify = stack.enter_context(closing(Classify(lab, entry, configuration_id)))
             stages.append(Stage(f"assay {name}", tables.pending, classify.step))
@@ -54,12 +54,7 @@ def pipeline(lab: Lab) -> Iterator[list[Stage]]:
                 closing(Deliver(lab, name, kinds[settings.type](settings)))
             )
             stages.append(Stage(f"destination {name}", tables.outbox, deliver.step))
-        yield [among(peers, stage) for stage in stages] if peers else stages
-
-
-def among(peers: Peers, stage: Stage) -> Stage:
-    """The stage, idle while another node's configuration is in force."""
-    return stage._replace(step=lambda: peers.in_force() and stage.step())
+        yield [stage._replace(step=peers.when_in_force(stage.step)) for stage in stages]
 
 
 def drain(database: Database, stages: list[Stage]) -> None:

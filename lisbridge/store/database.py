@@ -40,6 +40,7 @@ class Database:
         )
         self._turn = threading.Lock()
         self._job = Job()
+        self._failing = False
         self._writer: Connection | None = None
         self._watchers: dict[Table, list[threading.Event]] = defaultdict(list)
 
@@ -66,12 +67,22 @@ class Database:
                 yield writer
                 writer.flush()
                 connection.commit()
-            except BaseException:
+                self._failing &= not writer.touched
+            except BaseException as error:
+                self._failing |= isinstance(error, DBAPIError)
                 self._drop_writer()
                 raise
         for table in writer.touched:
             for watcher in self._watchers.get(table, ()):
                 watcher.set()
+
+    def check(self) -> None:
+        """Raises `Unavailable` unless a message could be stored. A full disk can still be read."""
+        if self._failing:
+            with self.write() as tx:
+                tx.log("writable_again")
+        with self.read() as view:
+            view.head()
 
     def _begin(self) -> Connection:
         if self._writer:

@@ -3,7 +3,10 @@
 import resource
 import time
 
+import pytest
+
 from lisbridge.demo.lis import accept
+from lisbridge.store.database import Unavailable
 from tests.bench import CLEAR_CELL, PAPILLARY, oru
 from tests.support import eventually
 
@@ -30,3 +33,16 @@ def test_a_full_disk_gets_no_ack_and_the_service_recovers_unaided(bench, node):
     eventually(lambda: len(bench.sent) > 1 and not bench.status("total"))
     assert bench.sent == [("S1", "clear_cell", "F"), ("S2", "papillary", "F")]
     service.stop()
+
+
+def test_a_database_that_only_answers_reads_fails_its_check(bench):
+    database, limits = bench.lab.database, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(Unavailable):
+            bench.store(oru("S1", CLEAR_CELL))
+        with pytest.raises(Unavailable):
+            database.check()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    database.check()

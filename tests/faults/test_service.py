@@ -2,6 +2,8 @@
 
 import signal
 
+from lisbridge.service.nodes import membership
+from lisbridge.store.alerts import set_alert
 from tests.bench import CLEAR_CELL, oru
 from tests.faults.rig import reserve
 from tests.support import eventually
@@ -42,6 +44,13 @@ def test_only_a_configuration_that_loads_and_starts_replaces_the_running_one(ben
     assert service.send(oru("S4", CLEAR_CELL)) == "AA"
     assert eventually(lambda: bench.status("held"))[0].name == "S4"
     service.stop()
+
+
+def test_the_alert_of_a_source_goes_when_the_source_does(bench):
+    for name in ("source drop", "source gone"):
+        set_alert(bench.lab.database, name, "It fails.")
+    with membership(bench.lab):
+        assert [alert.name for alert in bench.status("alert")] == ["source drop"]
 
 
 def test_a_start_with_the_database_down_says_so(bench, node):
