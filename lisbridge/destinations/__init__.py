@@ -2,11 +2,12 @@
 
 from lisbridge.assay import hookimpl
 from lisbridge.destinations.base import Destination
+from lisbridge.destinations.fhir import FhirDestination
+from lisbridge.destinations.folder import FolderDestination
 from lisbridge.destinations.mllp import MllpDestination
+from lisbridge.destinations.sql import SqlDestination
 
 
 @hookimpl
 def lisbridge_destinations() -> list[type[Destination]]:
-    return [
-        MllpDestination,
-    ]
+    return [MllpDestination, SqlDestination, FhirDestination, FolderDestination]

@@ -1,0 +1,74 @@
+"""One file for each report. It gets its name only once it is whole and on the disk."""
+
+import io
+import os
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from lisbridge.destinations.base import Destination
+from lisbridge.destinations.flat import flat
+from lisbridge.formats import export, hl7_report
+from lisbridge.pipeline.deliver import Receipt, Unreachable
+from lisbridge.records import Report
+from lisbridge.settings.sections import DestinationSettings
+
+
+class FolderSettings(DestinationSettings):
+    path: Path = Field(description="The folder to write to.")
+    format: Literal["hl7", "csv", "json"] = Field("hl7", description="Also each file's extension.")
+
+
+class FolderDestination(Destination):
+    name = "folder"
+    settings_type = FolderSettings
+    settings: FolderSettings
+
+    def send(self, report: Report) -> Receipt:
+        # An id is letters and digits, sorts by time, and names no specimen.
+        name, content = f"{report.id}.{self.settings.format}", self.content(report)
+        try:
+            self.write(name, content)
+        except OSError as error:
+            raise self.unwritable(error) from None
+        return Receipt(content, name.encode())
+
+    def content(self, report: Report) -> bytes:
+        naming, kind = self.settings.naming(report), self.settings.format
+        if kind == "hl7":
+            return hl7_report.write(report, naming)
+        row, out = flat(report, naming), io.BytesIO()
+        export.write([row], list(row), "csv" if kind == "csv" else "jsonl", out)
+        return out.getvalue()
+
+    def write(self, name: str, content: bytes) -> None:
+        folder = self.settings.path
+        folder.mkdir(
+            0o770, exist_ok=True
+        )  # not its parents: they may be a share that is not mounted
+        draft = folder / f".{name}.tmp"
+        draft.unlink(missing_ok=True)
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o660)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(folder / name)
+        if os.name == "posix":  # Windows cannot open a folder
+            entries = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(entries)
+            finally:
+                os.close(entries)
+
+    def probe(self) -> str:
+        path = self.settings.path
+        try:
+            tempfile.TemporaryFile(prefix=".", dir=path if path.exists() else path.parent).close()
+        except OSError as error:
+            raise self.unwritable(error) from None
+        return f"{path} can be written"
+
+    def unwritable(self, error: OSError) -> Unreachable:
+        return Unreachable(f"{self.settings.path} cannot be written: {error.strerror}.")

@@ -1,0 +1,88 @@
+"""What each `sql` source has taken in. It changes in the transaction that stores the rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import LargeBinary, Table, bindparam, select
+
+from lisbridge.store import provenance
+from lisbridge.store.inbox import KEYS
+from lisbridge.store.tables import Int, configurations, key, metadata, required
+from lisbridge.store.transaction import Overtaken, Reader, Writer
+
+polls = Table("polls", metadata, key("source"), required("turn", Int), required("begun", Int))
+polled_specimens = Table(
+    "polled_specimens",
+    metadata,
+    key("source"),
+    key("specimen"),
+    required("digest", LargeBinary),  # of its rows in the LIS; empty once they have all gone
+    required("taken", Int),
+    required("body", LargeBinary),
+)
+# Tells a row that moved to another specimen from a new one.
+polled_keys = Table(
+    "polled_keys",
+    metadata,
+    key("source"),
+    key("row_key"),
+    required("specimen"),
+    sqlite_with_rowid=False,
+)
+
+
+class Cursor(NamedTuple):
+    source: str
+    turn: int = 0  # counts the commits, so that an older snapshot never follows a newer one
+    begun: int = 0  # 1 once the whole table has been read
+
+
+SOURCE = bindparam("of", type_=polls.c.source.type)
+known = polled_specimens.c
+CURSOR = select(polls).where(polls.c.source == SOURCE)
+DIGESTS = select(known.specimen, known.digest, known.taken).where(known.source == SOURCE)
+SOME_DIGESTS = DIGESTS.where(known.specimen.in_(KEYS))
+PAGE = DIGESTS.where(known.specimen > bindparam("after")).order_by(known.specimen).limit(2000)
+BODIES = select(known.specimen, known.body).where(known.source == SOURCE, known.specimen.in_(KEYS))
+OWNERS = select(polled_keys.c.specimen).where(
+    polled_keys.c.source == SOURCE, polled_keys.c.row_key.in_(KEYS)
+)
+
+
+def cursor(tx: Reader, source: str) -> Cursor:
+    return Cursor(*(tx.first(CURSOR, of=source) or [source]))
+
+
+def advance(tx: Writer, old: Cursor, begun: int) -> Cursor:
+    if cursor(tx, old.source) != old:
+        raise Overtaken
+    tx.add(polls, *(new := Cursor(old.source, old.turn + 1, begun)))
+    return new
+
+
+def digests(tx: Reader, source: str, specimens: Sequence[str]) -> dict[str, bytes]:
+    return {row[0]: row[1] for row in tx.among(SOME_DIGESTS, specimens, of=source)}
+
+
+def specimens_after(tx: Reader, source: str, after: str) -> Sequence[tuple[str, bytes, int]]:
+    return tx.rows(PAGE, of=source, after=after)
+
+
+def bodies(tx: Reader, source: str, specimens: Sequence[str]) -> dict[str, bytes]:
+    return {row[0]: row[1] for row in tx.among(BODIES, specimens, of=source)}
+
+
+def owners(tx: Reader, source: str, keys: Sequence[str]) -> set[str]:
+    return {row[0] for row in tx.among(OWNERS, keys, of=source)}
+
+
+def own_codes(tx: Reader) -> frozenset[str]:
+    """The test codes that this lab has ever written to a database, in lower case."""
+    codes = set()
+    for (configuration_id,) in tx.rows(select(configurations.c.id)):
+        document = provenance.configuration(tx, configuration_id)
+        for name, assay in document.get("assays", {}).items():
+            for way_out in map(document["destinations"].get, assay["send_to"]):
+                if way_out["type"] == "sql":
+                    codes.add(way_out["tests"].get(name, name).casefold())
+    return frozenset(codes)

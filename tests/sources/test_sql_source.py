@@ -1,0 +1,441 @@
+"""Polling, against real databases: what is missed, doubled, corrected and withdrawn."""
+
+import json
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from lisbridge.audit import replay
+from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline import mend
+from lisbridge.sources import sql, sql_table, sql_window
+from lisbridge.store.transaction import Overtaken
+from tests.bench import CLEAR_CELL, MIRNAS, ONCOCYTOMA, PAPILLARY, on_both_databases
+from tests.lis_database import DESTINATION, Polling, lis_database, on_every_lis
+
+S1, S2, S3 = (("S1", "clear_cell", "F"), ("S2", "papillary", "F"), ("S3", "oncocytoma", "F"))
+RETRACTED = ("S1", "", "W")
+
+
+@pytest.fixture
+def db(request, tmp_path):
+    with lis_database(request, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def lab(bench, db):
+    return Polling(bench, db)
+
+
+def observations(lab):
+    return [o for (body,) in lab.stored("result_sets") for o in json.loads(body)["observations"]]
+
+
+def note(lab, specimen="S1"):
+    return str(lab.bench.results(specimen)[0])
+
+
+@on_every_lis
+def test_late_commits_and_tied_times_are_taken_once(lab, db):
+    db.insert("OLD", CLEAR_CELL, at="2025-12-31 23:59:59")
+    db.insert("S1", CLEAR_CELL, at=100)
+    assert lab.poll() == [S1]
+    db.insert("S2", PAPILLARY, at=100)
+    db.insert("S3", ONCOCYTOMA, at=70)
+    assert lab.poll() == [S1, S2, S3]
+    assert lab.poll() == lab.poll(reconcile=True) == [S1, S2, S3]
+    lab.restart()
+    assert lab.poll() == [S1, S2, S3]
+    assert len(lab.stored()) == 3
+
+
+@pytest.mark.parametrize("db", ["postgresql", "mariadb"], indirect=True)
+def test_a_transaction_that_outlasts_the_overlap_is_found_by_reconciliation(lab, db):
+    with db.engine.begin() as slow:
+        db.insert("S2", PAPILLARY, at=0, using=slow)
+        db.insert("S1", CLEAR_CELL, at=3600)
+        assert lab.poll() == [S1]
+    assert lab.poll() == [S1]
+    assert lab.poll(reconcile=True) == [S1, S2]
+
+
+@on_every_lis
+def test_an_update_is_one_correction_even_if_only_part_of_it_is_in_the_window(lab, db):
+    db.insert("S1", CLEAR_CELL, at=0)
+    db.insert("S2", PAPILLARY, at=3600)
+    lab.poll()
+    db.correct("S1", PAPILLARY, at=10)
+    db.update("id = 1", at=3601)
+    assert lab.poll() == [S1, S2, ("S1", "papillary", "C")]
+    db.correct("S1", CLEAR_CELL, at=3590)  # back again, and under an earlier time
+    assert lab.poll()[3:] == [("S1", "clear_cell", "C")]
+    assert len(lab.bench.results("S1", history=True)) == 3
+    db.update("1 = 1", at=4000)  # touched, and no different
+    assert len(lab.poll()) == len(lab.stored()) == 4
+
+
+@on_every_lis
+@pytest.mark.parametrize("change", [{"accession": "S9"}, {"test": "other"}, {"state": "X"}, None])
+def test_a_row_that_moves_or_goes_withdraws_its_value(lab, db, change):
+    db.insert("S1", CLEAR_CELL, at=0)
+    db.insert("S2", PAPILLARY, at=3600)
+    lab.poll()
+    if change:
+        db.update("id = 2", at=3601, **change)
+    else:
+        db.execute("DELETE FROM results WHERE id = 2")
+    assert lab.poll(reconcile=not change) == [S1, S2, RETRACTED]
+    assert any(MIRNAS[1] in str(item) for item in lab.bench.status("waiting"))
+
+
+def test_swapped_specimens_are_both_retracted_for_review(lab, db):
+    db.insert("S1", CLEAR_CELL)
+    db.insert("S2", PAPILLARY)
+    lab.poll()
+    db.execute("UPDATE results SET accession = IIF(accession = 'S1', 'S2', 'S1')")
+    assert lab.poll()[2:] == [RETRACTED, ("S2", "", "W")]
+    assert [r.label for s in ("S1", "S2") for r in lab.bench.results(s)] == [S2[1], S1[1]]
+
+
+def test_archiving_withdraws_nothing(lab, db):
+    lab.settings["withdraw_within"] = "0s"
+    db.insert("S1", CLEAR_CELL)
+    db.insert("S2", PAPILLARY)
+    lab.poll()
+    db.execute("CREATE TABLE archive AS SELECT * FROM results WHERE id < 9")
+    db.execute("DELETE FROM results WHERE id < 9")
+    assert lab.poll(reconcile=True) == [S1, S2]
+    db.execute("INSERT INTO results SELECT * FROM archive")
+    assert lab.poll(reconcile=True) == [S1, S2]
+    assert len(lab.stored()) == 2
+    db.update("id = 1", accession="S9")  # a move is no archiving, however late
+    assert lab.poll() == [S1, S2, RETRACTED]
+
+
+def test_an_emptied_table_raises_an_alert_and_retracts_nothing(lab, db):
+    lab.settings["most_deleted"] = 1
+    db.insert("S1", CLEAR_CELL)
+    db.insert("S2", PAPILLARY)
+    lab.poll()
+    db.execute("DELETE FROM results")
+    db.insert("S3", ONCOCYTOMA)
+    for reconcile in (True, False):
+        with pytest.raises(LisbridgeError, match="2 specimens have vanished"):
+            lab.poll(reconcile)
+    lab.bench.drain()
+    assert lab.bench.sent == [S1, S2, S3]
+    lab.settings["most_deleted"] = 2
+    lab.restart()
+    assert lab.poll()[3:] == [RETRACTED, ("S2", "", "W")]
+
+
+@on_every_lis
+def test_rows_with_no_time(lab, db):
+    db.insert("S3", ONCOCYTOMA, at=None)
+    assert lab.poll() == []
+    assert "no time of change" in str(lab.bench.status("unreadable"))
+    db.insert("S1", CLEAR_CELL, at=None)
+    assert lab.poll() == [S1]
+    db.insert("S2", PAPILLARY)
+    db.correct("S1", PAPILLARY, at=None)
+    assert lab.poll() == [S1, ("S1", "papillary", "C"), S2]
+    mend.reprocess_all(lab.bench.lab, mend.Warrant("admin", "not history"))
+    assert lab.poll()[3:] == [S3]
+
+
+@on_every_lis
+def test_replicates_are_not_split_by_a_batch(lab, db, monkeypatch):
+    monkeypatch.setattr(sql, "BATCH_ROWS", 4)
+    monkeypatch.setattr(sql_table, "FETCH", 5)
+    for factor in (0.9, 1, 1.1):
+        for specimen, panel in (("S1", CLEAR_CELL), ("s1", PAPILLARY)):  # alike to MariaDB
+            db.insert(specimen, {code: value * factor for code, value in panel.items()})
+    assert lab.poll() == [S1, ("s1", "papillary", "F")]
+    assert [len(json.loads(body)["rows"]) for (body,) in lab.stored()] == [18, 18]
+    db.update("id = 2", result="9500")
+    assert lab.poll()[2:] == [("S1", "clear_cell", "C")]
+    assert [row["value"] for row in json.loads(lab.stored()[-1][0])["rows"]][0] == "9500"
+    assert len(json.loads(lab.stored()[-1][0])["rows"]) == 3
+
+
+def test_a_run_column_joins_replicates_across_polls(lab, db):
+    lab.settings["columns"]["run"] = "extra"
+    db.insert("S1", CLEAR_CELL, extra="plate 1", at=0)
+    lab.poll()
+    db.insert("S1", {MIRNAS[1]: 11000}, extra="plate 1", at=7200)
+    assert lab.poll() == [S1, ("S1", "clear_cell", "C")]
+    db.insert("S1", PAPILLARY, extra="plate 2", at=7200)
+    assert lab.poll()[2:] == [RETRACTED]
+
+
+@pytest.mark.parametrize("polled_between", [True, False])
+def test_a_new_row_with_another_value_is_a_rerun(lab, db, polled_between):
+    db.insert("S1", CLEAR_CELL, at=0)
+    if polled_between:
+        lab.poll()
+    db.insert("S1", PAPILLARY, at=600)
+    assert lab.poll() == [S1, RETRACTED] * polled_between
+    assert "Rerun" in note(lab) and "papillary" in note(lab)
+    db.execute("DELETE FROM results WHERE id > 6")
+    assert lab.poll(reconcile=True) == [S1, RETRACTED] * polled_between
+    assert "Rerun" in note(lab) and lab.bench.results("S1")[0].label == "clear_cell"
+
+
+def test_a_rerun_that_is_filled_in_later_is_no_correction(lab, db):
+    db.insert("S1", CLEAR_CELL)
+    lab.poll()
+    db.insert("S1", {MIRNAS[1]: None}, state="P")
+    assert lab.poll() == [S1]
+    db.update("id = 7", result="12000", state="F")
+    assert lab.poll() == [S1, RETRACTED]
+
+
+@on_every_lis
+def test_statuses(lab, db):
+    db.insert("S1", PAPILLARY, state="P")
+    db.insert("S2", PAPILLARY, state="?")
+    db.insert("S3", PAPILLARY, state=None)
+    assert lab.poll() == []
+    db.correct("S1", CLEAR_CELL, state="f")
+    assert lab.poll() == [S1]
+    db.insert("S1", PAPILLARY, state="P", at=-5)  # an old preliminary, committed late
+    assert lab.poll() == [S1]
+    db.execute("DELETE FROM results WHERE id = 2")
+    assert lab.poll(reconcile=True) == [S1, RETRACTED]
+
+
+def test_a_table_that_only_appends(lab, db):
+    db.insert("S1", PAPILLARY, state="P")
+    db.insert("S1", CLEAR_CELL)
+    assert lab.poll() == [S1]
+    db.insert("S1", PAPILLARY, state="C")
+    assert lab.poll()[1:] == [("S1", "papillary", "C")]
+    db.insert("S1", {MIRNAS[0]: None}, state="X")
+    assert lab.poll()[2:] == [RETRACTED]
+
+
+@on_every_lis
+def test_bad_rows_are_set_aside_alone(lab, db):
+    lab.settings["columns"]["collected"] = "extra"
+    db.insert("S1", CLEAR_CELL, {None: "5"}, extra="2026-05-31 07:00")
+    db.insert("S1", {"K": "4"}, extra="yesterday")
+    db.insert("S\t2", {"K": "4"})
+    assert lab.poll() == [S1]
+    db.insert(None, PAPILLARY, at=2)
+    assert lab.poll() == [S1]
+    problems = str(lab.bench.status("unreadable"))
+    assert "Row 7 has no code" in problems and "Row 10 has no specimen id" in problems
+    assert "'yesterday'" in problems and len(lab.bench.status("unreadable")) == 9
+    db.update("accession IS NULL", accession="S2")
+    assert lab.poll(reconcile=True) == [S1, S2]
+    assert len(lab.bench.status("unreadable")) == 9
+
+
+@pytest.mark.parametrize(
+    ("db", "damage"),
+    [
+        ("sqlite", "result = CAST(x'ff00fe' AS TEXT), updated_at = 'soon'"),
+        ("postgresql", "updated_at = 'infinity'"),
+        ("mariadb", "updated_at = '2026-07-00'"),
+    ],
+    indirect=["db"],
+)
+def test_a_value_that_python_cannot_hold_blocks_nothing(lab, db, damage):
+    db.insert("S0", {"K": "4"})
+    db.execute(f"UPDATE results SET {damage}")
+    db.insert("S1", CLEAR_CELL)
+    assert lab.poll() == [S1]
+    db.insert("S2", PAPILLARY)
+    assert lab.poll() == [S1, S2]
+
+
+def test_patient_order_and_control(lab, db):
+    lab.settings["columns"] |= {"patient": "mrn", "control": "extra", "order": "accession"}
+    db.insert("S1", CLEAR_CELL, mrn="P1", extra="0")
+    db.insert("S2", PAPILLARY, mrn="P2")
+    db.insert("QC", CLEAR_CELL, extra="Y")
+    assert lab.poll() == [S1, S2]
+    assert b"PID|1||P1^" in lab.bench.lis.messages[0] and b"ORC|RE|S1|" in lab.bench.lis.messages[0]
+    db.update("accession = 'S1'", mrn="P9")
+    db.update("accession = 'S2'", extra="1")
+    assert lab.poll()[2:] == [RETRACTED, ("S2", "", "W")]
+    assert "two patients" in str(lab.bench.status("stopped"))
+
+
+@on_every_lis
+def test_a_wide_view_with_numbers_text_and_null(lab, db):
+    db.execute(
+        f"CREATE TABLE panels (site INTEGER, no INTEGER, sid VARCHAR(9), at {db.time_type},"
+        " a DECIMAL(9, 3), b FLOAT, c INTEGER, d VARCHAR(9), e VARCHAR(9), f INTEGER)",
+        "INSERT INTO panels VALUES (1, 1, '00123', :at, 3000.125, 1e4, 50, '100,5', '29000', 400),"
+        " (2, 1, '1E5', :at, 0, 2000, 130, '<15', '', NULL)",
+        "CREATE VIEW seen AS SELECT * FROM panels",
+        at=db.stamp(),
+    )
+    columns = {"specimen": "sid", "values": dict(zip("abcdef", MIRNAS, strict=True))}
+    lab.settings.update(table="seen", key=["site", "no"], changed="at", columns=columns)
+    lab.settings.update(statuses={}, all_final=True, decimal=",")
+    assert lab.poll() == [("00123", "clear_cell", "F")]
+    values = [3000.125, 10000, 50, 100.5, 29000, 400, 0, 2000, 130, None]
+    assert [
+        o[1] for o in sorted(observations(lab), key=lambda o: (o[6], MIRNAS.index(o[0])))
+    ] == values
+    db.execute("UPDATE panels SET f = NULL")
+    assert lab.poll()[1:] == [("00123", "", "W")]
+
+
+@on_every_lis
+def test_a_query_is_sent_as_written(lab, db):
+    db.insert("S1", CLEAR_CELL, extra="a :b")
+    db.insert("S2", CLEAR_CELL, extra="other")
+    query = "SELECT * FROM results WHERE extra LIKE '%a :b' -- only these"
+    lab.settings.update(table=None, query=query)
+    assert lab.poll() == [S1]
+
+
+def test_a_counter_in_place_of_a_time(lab, db):
+    db.insert("OLD", PAPILLARY)
+    db.insert("S1", CLEAR_CELL)
+    lab.settings.update(changed="id")
+    with pytest.raises(LisbridgeError, match="`since` must be a number"):
+        lab.poll()
+    lab.settings.update(since=7)
+    lab.restart()
+    assert lab.poll() == [S1]
+    db.insert("S2", PAPILLARY)
+    assert lab.poll() == [S1, S2]
+
+
+def test_times_as_text_in_several_spellings(lab, db):
+    db.insert("OLD", CLEAR_CELL, at="2026-01-01T01:59:59+03:00")
+    db.insert("S1", CLEAR_CELL, at="2025-12-31T23:00:00Z")  # midnight in Berlin
+    assert lab.poll() == [S1]
+    db.insert("S2", PAPILLARY, at="2025-12-31 23:30:00.250+00:00")
+    db.insert("S3", ONCOCYTOMA, at="2026-01-01T02:30")
+    assert lab.poll(reconcile=True) == [S1, S2, S3]
+    db.insert("S4", CLEAR_CELL, at="2026-01-01 02:31:00")
+    assert len(lab.poll()) == 4
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_times_with_a_zone(lab, db):
+    db.execute("ALTER TABLE results ALTER updated_at TYPE timestamptz")
+    db.insert("OLD", CLEAR_CELL, at="2025-12-31 22:59:59Z")
+    db.insert("S1", CLEAR_CELL, at="2025-12-31 23:00:00Z")
+    assert lab.poll() == [S1]
+    db.insert("S2", PAPILLARY, at="2025-12-31 18:00:01-05")
+    assert lab.poll() == [S1, S2]
+
+
+def test_times_with_no_zone_are_the_sources(lab, db):
+    lab.settings.update(timezone="America/New_York", since="2026-06-01T12:00Z")
+    lab.settings["columns"]["collected"] = "extra"
+    db.insert("OLD", CLEAR_CELL, at="2026-06-01 07:59:59")
+    db.insert("S1", CLEAR_CELL, at="2026-06-01 08:00:00", extra="2026-01-15 07:00:00")
+    assert lab.poll() == [S1]
+    assert b"|20260115120000+0000|" in lab.bench.lis.messages[0]
+
+
+@on_every_lis
+@pytest.mark.parametrize("ahead", [timedelta(minutes=59), timedelta(days=9999)])
+def test_a_clock_that_goes_back_or_a_row_from_the_future_delays_nothing(lab, db, ahead):
+    now = datetime.now(ZoneInfo("Europe/Berlin")).replace(tzinfo=None)
+    lab.settings["since"] = "2020-01-01"
+    db.insert("S1", CLEAR_CELL, at=str(now + ahead))
+    lab.poll()
+    db.insert("S2", PAPILLARY, at=str(now))
+    assert lab.poll() == [S1, S2]
+
+
+@on_every_lis
+def test_our_own_rows_are_not_read_back(lab, db):
+    columns = {"specimen": "accession", "test": "test", "label": "result", "issued": "updated_at"}
+    way_out = {"url": db.url, "table": "results", "columns": columns, "tests": {"renal": "RCC"}}
+    lab.bench.config["destinations"]["table"] = DESTINATION | way_out | {"fixed": {"id": "999"}}
+    lab.bench.config["assays"]["renal"]["send_to"].append("table")
+    db.insert("S1", CLEAR_CELL)
+    assert lab.poll() == lab.poll() == lab.poll(reconcile=True) == [S1]
+    assert db.execute("SELECT test, result FROM results WHERE id > 6") == [("RCC", "clear_cell")]
+    assert len(lab.stored()) == 1
+
+
+@pytest.mark.parametrize("db", ["postgresql", "mariadb"], indirect=True)
+def test_the_poller_comes_back_after_the_lis_restarts(lab, db):
+    db.insert("S1", CLEAR_CELL)
+    lab.poll()
+    db.server.stop()
+    try:
+        with pytest.raises(LisbridgeError, match="No connection"):
+            lab.poll()
+    finally:
+        db.server.start()
+    db.insert("S2", PAPILLARY)
+    assert lab.poll() == [S1, S2]
+
+
+@on_both_databases
+def test_a_failure_before_the_commit_loses_nothing(lab, db, monkeypatch):
+    db.insert("S1", CLEAR_CELL)
+    lab.poll()
+    db.insert("S2", PAPILLARY)
+    db.execute("DELETE FROM results WHERE accession = 'S1'")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(sql, "receive", lambda *_: 1 / 0)
+        lab.poll()
+    assert lab.poll() == [S1, S2, RETRACTED]
+
+
+def test_an_older_snapshot_never_follows_another_machines_newer_one(lab, db, monkeypatch):
+    db.insert("S1", CLEAR_CELL)
+    lab.poll()
+    db.correct("S1", PAPILLARY)
+    other = sql.SqlSource("lisdb", lab.source.settings, lab.source.database)
+    store = lab.source.store_changes
+
+    def overtaken(snapshot):
+        db.correct("S1", ONCOCYTOMA)
+        other.poll()
+        store(snapshot)
+
+    with monkeypatch.context() as patch, pytest.raises(Overtaken):
+        patch.setattr(lab.source, "store_changes", overtaken)
+        lab.poll()
+    assert lab.poll() == [S1, ("S1", "oncocytoma", "C")]
+
+
+def test_a_change_of_configuration_resends_nothing(lab, db):
+    db.insert("S1", CLEAR_CELL, mrn="P1", extra="no")
+    lab.poll()
+    lab.settings["columns"] |= {"patient": "mrn", "control": "extra"}
+    for change in ({}, {"key": ["accession", "test"]}, {"since": "2026-12-01"}):
+        lab.settings.update(change)
+        lab.restart()
+        assert lab.poll() == [S1]
+
+
+@on_every_lis
+@pytest.mark.parametrize("most", [10, 1000])
+def test_an_idle_poll_reads_no_rows_however_many_share_the_last_time(lab, db, monkeypatch, most):
+    monkeypatch.setattr(sql_window, "FEW_ROWS", 5)
+    monkeypatch.setattr(sql_window, "MOST_ROWS", most)
+    lab.settings["overlap"] = "0s"
+    db.insert("S1", CLEAR_CELL, CLEAR_CELL, at=0)
+    assert lab.poll() == lab.poll() == lab.poll() == [S1]
+    read, fetch = [], lab.source.table.fetch
+    lab.source.table.fetch = lambda *a, **k: (read.extend(p) or p for p in fetch(*a, **k))
+    assert lab.poll() == [S1] and read == []
+    db.insert("S2", PAPILLARY, at=1)
+    assert lab.poll() == [S1, S2]
+
+
+def test_replay_reads_the_stored_rows_with_the_lis_gone(lab, db, tmp_path):
+    db.insert("S1", CLEAR_CELL)
+    lab.poll()
+    db.correct("S1", PAPILLARY)
+    lab.poll()
+    (tmp_path / "lis.db").unlink()
+    tally = replay.Tally()
+    assert list(replay.replay(lab.bench.lab, replay.Filter(), tally, raw=True)) == []
+    assert tally.calls == 2
