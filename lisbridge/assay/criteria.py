@@ -41,6 +41,7 @@ class Spread(Struct, frozen=True):
     spread: float  # the interquartile range / 1.349: a normal distribution's standard deviation
     log: bool  # both are of log2(value + offset). Log2 and Ct values are taken as they are
     offset: float = 0.0
+    slices: tuple[float, ...] = ()  # the middle of each twentieth of the values, less the centre
 
 
 class Baseline(Struct, frozen=True):
