@@ -24,6 +24,8 @@ TEMPLATES = {
     "resent": "Report {report} was queued for {destination} again: {reason}",
     "delivery_repeated": "Report {report} was queued for {destination} again, to keep the order.",
     "control_ignored": "The control was not judged: {reason}.",
+    "moved": "The lab was moved to {to}.",
+    "writable_again": "The database can be written to again.",
     "node_joined": "The node {node} joined.",
     "node_left": "The node {node} left.",
     "waiting": "The case waits for {note}.",

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from joblib import parallel_config
+from distributed import LocalCluster
 from msgspec.structs import replace
 
 from lisbridge.assay.registry import find_assay
@@ -9,6 +9,7 @@ from lisbridge.audit import reassemble
 from lisbridge.audit.filters import Filter
 from lisbridge.audit.questions import calls
 from lisbridge.audit.replay import Tally, replay
+from lisbridge.cohort.cluster import cluster
 from lisbridge.pipeline import amend, mend
 from lisbridge.pipeline.worker import Hung, Worker
 from tests.audit.labs import with_a_past
@@ -136,7 +137,32 @@ def test_a_case_that_hung_its_plugin_is_left_out(bench, monkeypatch):
     assert replayed(bench) == ([], Tally(skipped=1))
 
 
-def test_other_processes_give_the_same_calls(bench):
+def test_dask_workers_give_the_same_calls(bench, tmp_path):
     with_a_past(bench)
-    with parallel_config("multiprocessing", n_jobs=2):
-        assert replayed(bench) == ([], Tally(replayed=5))
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    with LocalCluster(n_workers=1, **settings) as workers, cluster(workers.scheduler_address):
+        assert replayed(bench, raw=True) == ([], Tally(replayed=5))
+        assert workers.scheduler.n_tasks
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"type": "astm", "port": 4000, "profile": "sysmex-xn", "timezone": "Asia/Tokyo"},
+        {"type": "http", "port": 4000, "token": "made up, and long enough to be a token"},
+        {"type": "folder", "path": "in", "decimal": ",", "units": {"PLT": "10*9/L"}},
+        {
+            "type": "sql", "url": "postgresql://lab:pw@db.invalid/lis?sslmode=verify-full",
+            "table": "results", "key": "id", "changed": "at", "since": "2027-01-01",
+            "columns": {"specimen": "accession", "values": ["PLT"], "status": "state"},
+            "statuses": {"F": "final"},
+        },
+    ],
+    ids=lambda source: source["type"],
+)
+def test_a_stored_source_comes_back_with_all_its_settings(bench, source):
+    bench.config["sources"]["other"] = source | {"platform": "array", "scale": "ct"}
+    live = bench.lab.settings.sources["other"]
+    back = reassemble.Then(bench.lab.settings.model_dump(mode="json")).source("other")
+    names = type(live).model_fields.keys() - {"token", "url"}
+    assert {n: getattr(back, n) for n in names} == {n: getattr(live, n) for n in names}
