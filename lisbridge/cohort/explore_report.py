@@ -8,7 +8,7 @@ from lisbridge.cohort import explore_plots as plots
 from lisbridge.cohort.estimates import cross, p_text
 from lisbridge.cohort.explore import Comparison, Exploration, Question
 from lisbridge.cohort.page import Page, Plot, Section, Table
-from lisbridge.cohort.structure import COMPONENTS, HEAT_COLUMNS, MOST_VARIABLE
+from lisbridge.cohort.structure import COMPONENTS, MOST_SPECIMENS, MOST_VARIABLE
 
 SHOWN = 10
 
@@ -71,7 +71,7 @@ def clusters(found: Exploration) -> Section:
         note=f"HDBSCAN on the first {COMPONENTS} principal components of the most variable "
         f"features (up to {MOST_VARIABLE:,}). Each specimen's cluster is in clusters.csv.",
     )
-    drawn = f" (a random {HEAT_COLUMNS:,})" if len(labels) > HEAT_COLUMNS else ""
+    drawn = f" (a random {MOST_SPECIMENS:,})" if len(labels) > MOST_SPECIMENS else ""
     return Section(
         "Do the specimens fall into groups?",
         "The labels played no part in this section. Groups that match them suggest a real "

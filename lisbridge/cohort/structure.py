@@ -10,6 +10,7 @@ from sklearn.cluster import HDBSCAN
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -20,7 +21,7 @@ from lisbridge.cohort.estimates import Floats, Labels, Share, share
 MOST_VARIABLE = 1000
 COMPONENTS = 5
 HEAT_ROWS = 40
-HEAT_COLUMNS = 2000
+MOST_SPECIMENS = 2000  # for methods whose cost grows with the square; more are sampled
 FOLDS = 5
 NO_CLUSTER = "no cluster"
 
@@ -48,6 +49,10 @@ class Selection:
     accuracy: Share | None  # None if there are too few patients to cross-validate
 
 
+def sample(rows: NDArray[np.intp], most: int = MOST_SPECIMENS) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
 def most_variable(values: pd.DataFrame, count: int) -> pd.DataFrame:
     chosen = values[values.var().nlargest(count).index]
     return chosen.fillna(chosen.median())
@@ -57,14 +62,16 @@ def structure(values: pd.DataFrame) -> Structure:
     chosen = most_variable(values, MOST_VARIABLE).to_numpy()
     pca = PCA(min(COMPONENTS, *chosen.shape), random_state=0)
     components = pca.fit_transform(chosen)
-    smallest = max(4, len(chosen) // 30)
-    found = HDBSCAN(smallest, min(smallest - 1, 10), copy=True).fit_predict(components)
+    some = components[sample(np.arange(len(chosen)))]
+    smallest = max(4, len(some) // 30)
+    found = HDBSCAN(smallest, min(smallest - 1, 10), copy=True).fit_predict(some)
+    found = KNeighborsClassifier(1).fit(some, found).predict(components)
     clusters = np.array([f"cluster {n + 1}" if n >= 0 else NO_CLUSTER for n in found])
     return Structure(components, pca.explained_variance_ratio_, clusters)
 
 
 def heat_map(values: pd.DataFrame, labels: Labels) -> HeatMap:
-    rows = np.random.default_rng(0).permutation(len(values))[:HEAT_COLUMNS]
+    rows = sample(np.arange(len(values)))
     chosen = most_variable(values, HEAT_ROWS)
     chosen = ((chosen - chosen.mean()) / chosen.std()).iloc[rows]
     return HeatMap(chosen, labels[rows], linkage(chosen, "ward"), linkage(chosen.T, "ward"))
@@ -74,20 +81,26 @@ def select(values: pd.DataFrame, labels: Labels, patients: Labels, size: int) ->
     """SVM-RFE. Its accuracy is cross-validated, with the panel chosen afresh inside each fold."""
     numbers = values.to_numpy()
 
+    def fitted_on(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        if len(rows) <= MOST_SPECIMENS:
+            return rows
+        classes = [rows[labels[rows] == label] for label in np.unique(labels)]
+        return np.concatenate([sample(own, MOST_SPECIMENS // len(classes)) for own in classes])
+
     def choose(rows: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:
         prepare = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
         scaled = prepare.fit(numbers[rows]).transform(numbers)
         return scaled, rfe_ranking(scaled[rows], labels[rows], halving(size), cost=0.1)[:size]
 
-    panel = choose(np.arange(len(labels)))[1]
+    panel = choose(fitted_on(np.arange(len(labels))))[1]
     names = values.columns[panel].tolist()
     folds = min(FOLDS, *(len(set(patients[labels == label])) for label in set(labels)))
     if folds < 3:
         return Selection(names, [0] * len(names), 0, None)
     right, chosen_in = np.zeros(len(labels), bool), np.zeros(len(panel), int)
     splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
-    for train, test in splitter.split(numbers, labels, patients):
-        scaled, columns = choose(train)
+    for others, test in splitter.split(numbers, labels, patients):
+        scaled, columns = choose(train := fitted_on(others))
         svm = SVC(kernel="linear", class_weight="balanced")
         svm.fit(scaled[:, columns][train], labels[train])
         right[test] = svm.predict(scaled[:, columns][test]) == labels[test]

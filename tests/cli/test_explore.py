@@ -112,3 +112,14 @@ def test_on_tcga_it_finds_the_markers_of_fridmans_tree():
     first = found.groupby("comparison")["feature"].first()
     assert first["chromophobe against the rest"] == "hsa-mir-221"
     assert first["clear_cell against the rest"] == "hsa-mir-126"
+
+
+def test_a_large_cohort_keeps_its_rare_class_and_every_specimen():
+    values = np.random.default_rng(0).normal(10, 0.5, (6000, 4))
+    values[:6, 0] += 5
+    labels = ["rare"] * 6 + ["normal"] * 5994
+    table = pd.DataFrame(values).add_prefix("p").assign(label=labels)
+    table.rename_axis("specimen").to_csv("large.csv")
+    found = tables("large.csv --label label --scale log2 --panel 1")
+    assert found["panel"][["feature", "folds_chosen"]].to_numpy().tolist() == [["p0", 5]]
+    assert len(found["clusters"]) == 6000
