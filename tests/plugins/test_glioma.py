@@ -10,6 +10,7 @@ from lisbridge import formats
 from lisbridge.assay import Case, LisbridgeError, check_assay
 from lisbridge.assay.run import classify_sets
 from lisbridge.assay.training import Training
+from lisbridge.cohort.fingerprints import trained_on
 from lisbridge.cohort.load import load_cohort
 from lisbridge.cohort.train import Recipe, make_model
 from lisbridge.formats.reading import Reading
@@ -186,3 +187,16 @@ def test_rcc_files_dropped_in_a_folder_reach_the_lis(bench, typical):
     assert sorted(bench.sent) == [(f"G-{label}", label, "F") for label in LABELS]
     assert "of the fields were counted" in bench.results("G-smudged")[0].reason
     assert "housekeeping factor" in bench.results("G-no-rna")[0].reason
+
+
+@needs_shared
+def test_the_shipped_rank_model_is_what_training_gives(rank):
+    tcga = load_cohort(
+        [DATA / "tcga_expr176.csv.gz"],
+        Reading(scale="log2"),
+        label="tp_cluster",
+        where=["tp_cluster!=ambiguous"],
+    )
+    fresh = Recipe(GliomaSubtype, Training("rank", GliomaSubtype.training_type(), 0)).fit(tcga)
+    assert fresh.voter.weights == pytest.approx(rank.voter.weights, abs=0.02)
+    assert all(trained_on(rank.model, result_set) for result_set in tcga.result_sets[:20])
