@@ -162,12 +162,19 @@ def _with(classifier: Any, parameters: Parameters) -> Parameters:
 
 
 def _compare(assay: Assay, fitted: Any, values: Any) -> list[Case]:
+    """The rows as cases, once the model is seen to give each the estimator's own answer."""
+    import numpy as np
+
+    probabilistic = assay.model.parameters.get("linear", {}).get("logistic", True)
     names = [item.name for item in assay.inputs()]
     cases = [Case(dict(zip(names, row, strict=True))) for row in values.tolist()]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of unnamed columns
         predicted = fitted.predict(values).tolist()
+        chances = fitted.predict_proba(values) if probabilistic else None
     labels = dict(zip(fitted.classes_.tolist(), assay.model.labels, strict=True))
-    for call, expected in zip(assay.classify(cases), predicted, strict=True):
-        if call.label not in (labels[expected], AMBIGUOUS):
-            raise LisbridgeError(f"The model would not answer as the estimator does. {SUPPORTED}")
+    calls = assay.classify(cases)
+    agree = all(c.label in (labels[p], AMBIGUOUS) for c, p in zip(calls, predicted, strict=True))
+    ours = np.array([[item.value for item in call.evidence[: len(labels)]] for call in calls])
+    if not agree or (chances is not None and not np.allclose(ours, chances, atol=1e-5)):
+        raise LisbridgeError(f"The model would not answer as the estimator does. {SUPPORTED}")
     return cases

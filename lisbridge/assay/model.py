@@ -32,7 +32,7 @@ class Fingerprints(msgspec.Struct, frozen=True):
 
     salt: str
     analytes: tuple[str, ...]  # whose values identify a specimen under any name
-    digests: tuple[str, ...]
+    digests: tuple[str, ...]  # sorted
 
 
 class Performance(msgspec.Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Calls an assay so that a fault on one case costs only that case."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
@@ -40,9 +40,10 @@ def classify(assay: Assay, cases: Sequence[Case]) -> list[Call]:
         return [call for case in cases for call in classify(assay, [case])]
 
 
-def checked(assay: Assay, answer: Sequence[Call], count: int) -> list[Call]:
+def checked(assay: Assay, answer: Iterable[Call], count: int) -> list[Call]:
+    answer = list(answer)
     # The round trip checks every type, and makes numpy's scalars plain.
-    encoded = msgspec.json.encode(list(answer), enc_hook=lambda scalar: scalar.item())
+    encoded = msgspec.json.encode(answer, enc_hook=lambda scalar: scalar.item())
     calls = msgspec.json.decode(encoded, type=list[Call])
     if len(calls) != count:
         raise ValueError(f"{len(calls)} calls for {count} cases")

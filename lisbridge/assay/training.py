@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lisbridge.assay import names
 from lisbridge.assay.inputs import Case, Input, matrix
 from lisbridge.assay.measure import Panel
-from lisbridge.errors import LisbridgeError
+from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.records import ResultSet, Scale
 
 
@@ -54,7 +54,8 @@ class Cohort:
                 if name == mirna or precursors:
                     return name
                 raise LisbridgeError(f"{names.mismatch(mirna, name)}.")
-        raise LisbridgeError(f"The cohort has no values of {mirna}.")
+        fix = suggest(mirna, self.values.columns)
+        raise LisbridgeError(f"The cohort has no values of {mirna}. {fix}")
 
     def matrix(self, inputs: Sequence[Input]) -> NDArray[np.float64]:
         """The inputs just as the service would hand them over. A refused row is all NaN."""

@@ -75,8 +75,7 @@ def classify(
     """Make calls for files, with no database and no configuration."""
     from msgspec.structs import asdict
 
-    from lisbridge.assay import Call
-    from lisbridge.assay.run import classify_sets
+    from lisbridge.cohort.specimens import calls
 
     assay = bound(plugin, model, option)
     if assay.model.made_up and not demo:
@@ -84,12 +83,10 @@ def classify(
     options: dict[str, Any] = {"scale": scale, "raw": raw, "profile": profile, "dates": dates}
     options |= {"encoding": encoding, "samples": samples, "decimal": decimal}
     result_sets = [found for file in files for found in read.read_file(file, **options)]
-    rows = []
-    for result_set, call in zip(result_sets, classify_sets(assay, result_sets), strict=True):
-        if excuse := "control material" if result_set.control else result_set.ignored:
-            call = Call(None, reason=f"Not classified: {excuse}.")
-        evidence = [asdict(item) for item in call.evidence]
-        rows.append({"specimen": result_set.specimen, **asdict(call), "evidence": evidence})
+    rows = [
+        {"specimen": specimen, **asdict(call), "evidence": list(map(asdict, call.evidence))}
+        for specimen, call in calls(assay, result_sets)
+    ]
     show(rows, as_json, "specimen", "label", "score", "reason")
     if not as_json:
         marked = ", fitted on made-up data," if assay.model.made_up else ""

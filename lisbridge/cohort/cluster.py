@@ -32,7 +32,7 @@ def cluster(address: str | None, *, plain_text: bool = False) -> Iterator[None]:
     except (OSError, TypeError, ValueError) as error:
         raise LisbridgeError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        if not client.nthreads():
+        if not client.nthreads():  # type: ignore[no-untyped-call]
             raise LisbridgeError(f"The Dask scheduler at {address} has no workers.")
         with parallel_config(backend="dask"):
             yield

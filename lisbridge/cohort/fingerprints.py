@@ -2,7 +2,10 @@
 
 import hashlib
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from lisbridge.assay import names
 from lisbridge.assay.model import Fingerprints, Model
@@ -14,7 +17,7 @@ def trained_on(model: Model, result_set: ResultSet, patient: str = "") -> bool:
     """Whether training or calibration saw this specimen's id, its patient or its very values."""
     patient = patient or (result_set.patient.id if result_set.patient else "")
     return any(
-        digest in seen.digests
+        bisect_left(seen.digests, digest) < bisect_right(seen.digests, digest)
         for seen in model.seen
         for digest in digests(seen.salt, seen.analytes, result_set, patient)
     )
@@ -24,8 +27,8 @@ def fingerprints(cohort: Cohort, inputs: Sequence[str], cohort_digest: str) -> F
     # Derived, not drawn, so that the same cohort gives the same model.
     salt = hashlib.sha256(f"salt {cohort_digest}".encode()).hexdigest()[:32]
     used = set(map(names.key, inputs))
-    variety = cohort.values.nunique().sort_values(ascending=False, kind="stable")
-    ranked = [names.key(feature) for feature in variety.index]
+    variety = (np.diff(np.sort(cohort.values.to_numpy(float), axis=0), axis=0) > 0).sum(axis=0)
+    ranked = list(map(names.key, cohort.values.columns[np.argsort(-variety, kind="stable")]))
     # Any file that the model can classify has its inputs, but under four do not identify.
     analytes = [key for key in ranked if key in used][:12]
     analytes += [key for key in ranked if key not in used][: max(0, 4 - len(analytes))]

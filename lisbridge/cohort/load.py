@@ -9,7 +9,7 @@ import numpy as np
 from lisbridge import formats
 from lisbridge.assay.measure import listed
 from lisbridge.assay.training import Cohort
-from lisbridge.cohort import columns, measurements, sheets
+from lisbridge.cohort import columns, measurements, sheets, specimens
 from lisbridge.errors import LisbridgeError, Unreadable
 from lisbridge.formats.limits import MAX_BYTES
 from lisbridge.formats.reading import Reading
@@ -35,7 +35,7 @@ def load_cohort(
     samples = samples or reading.samples
     reading = reading.model_copy(update={"samples": samples})
     files = list(files_in(paths, samples))
-    result_sets, notes = specimens(files, reading)
+    result_sets, notes = patient_specimens(files, reading)
     conditions = [sheets.Condition.parse(text) for text in where]
     named = [*filter(None, [label, patient, *outcomes]), *(c.column for c in conditions)]
     numeric, textual = columns.survey(result_sets)
@@ -75,7 +75,7 @@ def load_cohort(
 
 def pair(cohort: Cohort, paths: Sequence[Path], reading: Reading) -> Cohort:
     """Adds the same specimens as another platform measured them. One it lacks has no values."""
-    others = {s.specimen: s for s in specimens(list(files_in(paths, None)), reading)[0]}
+    others = {s.specimen: s for s in patient_specimens(list(files_in(paths, None)), reading)[0]}
     ids = [result_set.specimen for result_set in cohort.result_sets]
     if others.keys().isdisjoint(ids):
         raise LisbridgeError("The paired runs have no specimen id in common with the cohort.")
@@ -97,39 +97,20 @@ def contents(path: Path) -> bytes:
         return file.read(MAX_BYTES + 1)
 
 
-def specimens(files: Sequence[Path], reading: Reading) -> tuple[list[ResultSet], list[str]]:
+def patient_specimens(files: Sequence[Path], reading: Reading) -> tuple[list[ResultSet], list[str]]:
     """One result set for each patient specimen, and notes on the rest."""
-    found: dict[str, ResultSet] = {}
-    others = 0
+    everything = []
     for file in files:
         try:
-            result_sets = formats.read(contents(file), file.name, reading)
+            everything += formats.read(contents(file), file.name, reading)
         except Unreadable as problem:
             raise Unreadable(f"{file}: {problem}") from None
-        for result_set in result_sets:
-            if result_set.control or result_set.ignored:
-                others += 1
-            elif (first := found.setdefault(result_set.specimen, result_set)) is not result_set:
-                merge(first, result_set)
+    joined, problems = specimens.join(everything)
+    for specimen, why in problems.items():
+        raise LisbridgeError(f"Specimen {specimen} {why}. Give each run an id of its own.")
+    found = [result_set for result_set in joined if not (result_set.control or result_set.ignored)]
     if not found:
         raise LisbridgeError("The cohort holds no patient specimens.")
+    others = len(joined) - len(found)
     notes = [f"{others} controls or other non-patient results are left out."] if others else []
-    return list(found.values()), notes
-
-
-def merge(first: ResultSet, more: ResultSet) -> None:
-    """Two chips or two analysers can measure one specimen, but not the same things."""
-    codes = {o.code for o in first.observations if o.value is not None}
-    again = [o.code for o in more.observations if o.value is not None and o.code in codes]
-    if len({first.patient, more.patient} - {None}) > 1:
-        problem = "belongs to two patients"
-    elif not all(map(columns.bookkeeping, again)):
-        problem = "was measured twice"
-    elif (first.scale, first.raw) != (more.scale, more.raw):
-        problem = "comes on two scales"
-    else:
-        first.observations += more.observations
-        first.failures += more.failures
-        first.patient = first.patient or more.patient
-        return
-    raise LisbridgeError(f"Specimen {first.specimen} {problem}. Give each run an id of its own.")
+    return found, notes

@@ -1,6 +1,7 @@
 """What is known of each specimen besides its measurements: labels, outcomes and patients."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from lisbridge.assay.measure import listed
 from lisbridge.cohort import columns
 from lisbridge.errors import LisbridgeError, Unreadable
-from lisbridge.formats import table
+from lisbridge.formats import samples
 from lisbridge.formats.dispatch import unpack
 from lisbridge.formats.reading import Reading
 from lisbridge.records import ResultSet
@@ -21,10 +22,9 @@ UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?", "unknown", "[not av
 
 
 def plain(text: str) -> str:
-    """One spelling for `Clear cell` and `clear_cell`, and for `1.0` and `1`."""
-    return re.sub(
-        r"(?<=\d)\.0+$", "", re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text.strip().casefold())
-    )
+    """One spelling for `Clear cell.` and `clear_cell`, and for `1.0` and `1`."""
+    text = unicodedata.normalize("NFKC", text).strip().casefold()
+    return re.sub(r"(?<=\d)\.0+$|\.$", "", re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text))
 
 
 def own(result_sets: Sequence[ResultSet], headings: Sequence[str]) -> pd.DataFrame:
@@ -42,7 +42,7 @@ def own(result_sets: Sequence[ResultSet], headings: Sequence[str]) -> pd.DataFra
 
 
 def read(path: Path, data: bytes, reading: Reading, ids: pd.Index) -> pd.DataFrame:
-    rows = table.sheet(*unpack(data, path.name), reading)
+    rows = samples.sheet(*unpack(data, path.name, reading.room), reading)
     return pd.DataFrame([rows.get(name, {}) for name in ids], index=ids, dtype=object)
 
 

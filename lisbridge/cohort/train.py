@@ -16,11 +16,9 @@ from lisbridge.assay.measure import Panel
 from lisbridge.assay.model import Performance, Provenance
 from lisbridge.assay.training import Cohort, Training
 from lisbridge.cohort import leaks
-from lisbridge.cohort.fingerprints import fingerprints, trained_on
+from lisbridge.cohort.fingerprints import fingerprints
 from lisbridge.cohort.folds import UNFITTED, cross_validate, split, summarise
 from lisbridge.errors import LisbridgeError, suggest
-
-__all__ = ["Recipe", "make_model", "save", "trained_on"]
 
 WORKER_START = 4.0  # seconds: folds that take less are done sooner in this process
 
@@ -101,7 +99,7 @@ def make_model(
         assay.model,
         name=name or f"{platform}-{'calibrated' if base else training.method}",
         platform=platform,
-        credit="; ".join(filter(None, [base and base.credit, credit])),
+        credit="; ".join(filter(None, [base.credit if base else "", credit])),
         made_up=made_up or bool(base and base.made_up),
         seen=(*(base.seen if base else ()), seen),
         provenance=Provenance(
@@ -119,7 +117,7 @@ def make_model(
 
 
 def check(recipe: Recipe, cohort: Cohort) -> None:
-    plugin, method, labels = recipe.plugin, recipe.training.method, set(cohort.labels.tolist())
+    plugin, method, labels = recipe.plugin, recipe.training.method, Counter(cohort.labels.tolist())
     if not recipe.base and plugin.methods and method not in plugin.methods:
         raise LisbridgeError(
             f"{plugin.name} has no method '{method}'. {suggest(method, plugin.methods)}"
@@ -132,6 +130,13 @@ def check(recipe: Recipe, cohort: Cohort) -> None:
         raise LisbridgeError(f"Every specimen is '{min(labels)}'. A model needs two classes.")
     if len(labels) > max(4, len(cohort) // 2):
         raise LisbridgeError(f"{len(labels)} labels among {len(cohort)} specimens. Check --label.")
+    for label, count in labels.items():
+        if not label.isprintable():
+            raise LisbridgeError(f"The label {label!r} has a line break or a control character.")
+        if count == 1 and not recipe.base:  # most often a slip, which would become a class
+            raise LisbridgeError(
+                f"Only one specimen is '{label}'. Mend that label, or leave it out with --where."
+            )
 
 
 def digest(cohort: Cohort) -> str:

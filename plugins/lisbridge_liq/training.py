@@ -109,7 +109,7 @@ def choose(ranked: Bagging, training: Training) -> Setting:
     results = Parallel(n_jobs=-1, return_as="generator")(
         delayed(first(ranked, top).aucs)(sizes, mtry) for top, mtry in trials
     )
-    aucs = {}
+    aucs: dict[Setting, float] = {}
     for (top, mtry), by_size in zip(trials, results, strict=True):
         training.progress(f"The top {top}, mtry {mtry}: AUC {max(by_size.values()):.3f}")
         aucs |= {Setting(top, mtry, trees): auc for trees, auc in by_size.items()}

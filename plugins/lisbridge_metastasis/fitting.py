@@ -24,7 +24,8 @@ def train(cohort: Cohort, training: Training) -> Fit:
     measured = ~np.isnan(levels).all(axis=1)
     levels, high = levels[measured], cohort.labels[measured] == positive
     named = np.array([bool(MIRNA.fullmatch(name)) for name in features])
-    columns = np.flatnonzero(np.isfinite(levels).all(axis=0) & (named | ~named.any()))
+    candidate = named | ~named.any()
+    columns = np.flatnonzero(np.isfinite(levels).all(axis=0) & candidate)
     if not len(columns) or len(set(high)) < 2:
         raise LisbridgeError("No miRNA has a value in every specimen. Check --scale and --where.")
     levels = levels[:, columns]
@@ -52,6 +53,8 @@ def train(cohort: Cohort, training: Training) -> Fit:
         f"{chosen.sum()} miRNAs at p < {limit:g}, which made {errors[limit]} errors "
         f"among {len(high)} in leave-one-out."
     )
+    if lacking := int(candidate.sum()) - len(columns):
+        note += f" {lacking} were left out, as some specimen has no value for them."
     return fit(signature, cohort, positive, note)
 
 
@@ -107,7 +110,13 @@ def calibrate(signature: Signature, cohort: Cohort, training: Training, precurso
         {i.name: v for i, v in zip(inputs, row, strict=True)} for row in values[usable].tolist()
     )
     scores = np.array([sum(signature.shares(case).values()) for case in cases])
-    cutoff = round(best_cutoff(scores, cohort.labels[usable] == positive, balanced=True), 6)
+    high = cohort.labels[usable] == positive
+    cutoff = round(best_cutoff(scores, high, balanced=True), 6)
+    if scores[high].mean() <= scores[~high].mean():
+        raise LisbridgeError(
+            f"'{positive}' scores no higher than the other class, so no cut-off can serve. "
+            "Check the labels and --scale, or train a signature on this platform."
+        )
     note = f"The cut-off moves from {signature.cutoff:g} to {cutoff:g}."
     return fit(msgspec.structs.replace(signature, cutoff=cutoff), cohort, positive, note)
 

@@ -51,7 +51,8 @@ class Signature(Struct, frozen=True, omit_defaults=True):
 
 
 def signal_inputs(probes: Sequence[str]) -> list[Input]:
-    return [Input(name, scale=Scale.LINEAR, not_detected=0) for name in probes]
+    """Subtracting the background can leave a signal a little below zero."""
+    return [Input(n, scale=Scale.LINEAR, low=-1e4, high=1e9, not_detected=0) for n in probes]
 
 
 def log2_inputs(mirnas: Sequence[str]) -> list[Input]:

@@ -9,12 +9,13 @@ import msgspec
 from pydantic import Field
 
 from lisbridge.assay import Assay, Call, Case, Fit, Input, Model, Options, Picture, Scale, names
-from lisbridge_renal.logistic import Line, weigh
+from lisbridge_renal.logistic import Logistic, weigh
 from lisbridge_renal.tree import LAST_CYCLE, Split, walk
 
 if TYPE_CHECKING:
     from lisbridge.assay.training import Cohort, Training
 
+BRIGHTEST = 1e9  # above any scanner's signal, and any library's reads
 U6 = Input("U6", ("RNU6", "RNU6-1", "RNU6B", "U6 snRNA"), scale=Scale.CT, low=1, high=LAST_CYCLE)
 
 
@@ -22,12 +23,15 @@ class Parameters(msgspec.Struct, frozen=True, omit_defaults=True):
     markers: tuple[str, ...]  # the six, in the paper's order and as the platform names them
     ct: bool = False
     tree: Split | None = None
-    lines: dict[str, Line] = {}
+    logistic: Logistic | None = None
 
     def inputs(self, precursors: bool = False) -> list[Input]:
         aliases = {name: names.relatives(name) if precursors else () for name in self.markers}
         if not self.ct:
-            return [Input(name, also, scale=Scale.LINEAR, low=0) for name, also in aliases.items()]
+            return [
+                Input(name, also, scale=Scale.LINEAR, low=0, high=BRIGHTEST)
+                for name, also in aliases.items()
+            ]
         # U6 cancels out of every ratio, but a specimen in which it failed gets no call.
         return [
             Input(name, also, scale=Scale.CT, low=1, high=50, not_detected=LAST_CYCLE)
@@ -58,18 +62,24 @@ class RenalSubtype(Assay):
     def __init__(self, model: Model, options: RenalOptions) -> None:
         super().__init__(model, options)
         self.parameters = msgspec.convert(model.parameters, Parameters)
-        if not self.parameters.tree:
+        if bool(self.parameters.tree) == bool(self.parameters.logistic):
+            raise ValueError("it needs either a tree or a logistic model")
+        if self.parameters.logistic:
             self.picture = Picture.VOTES
 
     def inputs(self) -> list[Input]:
         return self.parameters.inputs(self.options.precursors)
 
     def classify(self, cases: Sequence[Case]) -> list[Call]:
+        return [self.call(case) for case in cases]
+
+    def call(self, case: Case) -> Call:
         fitted = self.parameters
-        if fitted.tree:
-            return [walk(fitted.tree, case.values, fitted.ct) for case in cases]
-        rows = ([case.values[name] for name in fitted.markers] for case in cases)
-        return [weigh(fitted.lines, row, fitted.ct, self.options.confidence) for row in rows]
+        values = {name: case.values[name] for name in fitted.markers}
+        if fitted.logistic:
+            return weigh(self.model, fitted.logistic, values, fitted.ct, self.options.confidence)
+        assert fitted.tree
+        return walk(fitted.tree, values, fitted.ct)
 
     @classmethod
     def train(cls, cohort: Cohort, training: Training) -> Fit:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from lisbridge.assay import Fit, LisbridgeError, Scale
 from lisbridge.assay.cutoffs import best_cutoff
+from lisbridge.assay.measure import listed
 from lisbridge.assay.training import Cohort
 from lisbridge_renal.assay import Parameters
-from lisbridge_renal.logistic import Line, centred
+from lisbridge_renal.logistic import Logistic, centred
 from lisbridge_renal.tree import Split, ratio
 
 Floats = NDArray[np.float64]
@@ -94,15 +95,18 @@ def tree(cohort: Cohort, rule: Rule = least_errors) -> Fit:
     if not isinstance(root, Split):
         raise LisbridgeError("The tree needs usable specimens of at least two subtypes.")
     fitted = msgspec.structs.replace(parameters, tree=root)
-    return Fit(tuple(known.values()), msgspec.to_builtins(fitted), lacking(known.values()))
+    return Fit(tuple(known.values()), msgspec.to_builtins(fitted), notes(fitted, known.values()))
 
 
-def lacking(labels: Collection[str]) -> tuple[str, ...]:
-    return tuple(
+def notes(parameters: Parameters, labels: Collection[str]) -> tuple[str, ...]:
+    said = [
         f"The cohort has no {subtype}, so the model will call one something else."
         for subtype, spelling in SPELLINGS.items()
         if not any(re.fullmatch(spelling, label, re.I) for label in labels)
-    )
+    ]
+    if others := [name for name in parameters.markers if name not in MARKERS]:
+        said.append(f"The model takes {listed(others)}, as the cohort does, not the mature miRNAs.")
+    return tuple(said)
 
 
 def logistic(cohort: Cohort) -> Fit:
@@ -118,14 +122,10 @@ def logistic(cohort: Cohort) -> Fit:
     scaler = StandardScaler().fit(features)
     fitted = LogisticRegression(class_weight="balanced", max_iter=1000)
     fitted.fit(scaler.transform(features), cohort.labels[usable])
-    weights = fitted.coef_ / scaler.scale_
-    intercepts = fitted.intercept_ - weights @ scaler.mean_
-    lines = [
-        Line(round(intercept, 6), tuple(round(weight, 6) for weight in row))
-        for intercept, row in zip(intercepts.tolist(), weights.tolist(), strict=True)
-    ]
-    if len(lines) == 1:  # of two classes, scikit-learn gives the second against the first
-        lines.insert(0, Line(0.0, (0.0,) * len(MARKERS)))
-    by_label = dict(zip(fitted.classes_.tolist(), lines, strict=True))
-    parameters = msgspec.structs.replace(parameters, lines=by_label)
-    return Fit(tuple(by_label), msgspec.to_builtins(parameters), lacking(by_label))
+    weights, intercepts = fitted.coef_ / scaler.scale_, fitted.intercept_
+    if len(weights) == 1:  # of two classes, scikit-learn gives the second against the first
+        weights, intercepts = np.r_[np.zeros_like(weights), weights], np.r_[0, intercepts]
+    held = Logistic(*(array.round(6).tolist() for array in (scaler.mean_, weights, intercepts)))
+    labels = tuple(fitted.classes_.tolist())
+    parameters = msgspec.structs.replace(parameters, logistic=held)
+    return Fit(labels, msgspec.to_builtins(parameters), notes(parameters, labels))

@@ -1,17 +1,21 @@
 """Class probabilities from the same six miRNAs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from lisbridge.assay import AMBIGUOUS, Call, Evidence
+from lisbridge.assay import Call, Model
+from lisbridge.assay.measure import listed, no_call
+from lisbridge.assay.weighing import weighed_call
 from lisbridge_renal.tree import LAST_CYCLE
 
 
-class Line(Struct, frozen=True):
-    intercept: float
-    weights: tuple[float, ...]
+class Logistic(Struct, frozen=True):
+    means: tuple[float, ...]  # of each centred miRNA in training
+    weights: tuple[tuple[float, ...], ...]  # a row for each of the model's labels
+    intercepts: tuple[float, ...]
 
 
 def centred(values: Sequence[float], ct: bool) -> list[float]:
@@ -21,23 +25,26 @@ def centred(values: Sequence[float], ct: bool) -> list[float]:
     return [value - mean for value in logs]
 
 
-def weigh(lines: dict[str, Line], values: Sequence[float], ct: bool, confidence: float) -> Call:
-    """The score is the probability of the likeliest class, which leads the evidence."""
-    if min(values) >= LAST_CYCLE if ct else not any(values):
-        return Call(None, reason="No call: none of the six miRNAs was detected.")
-    features = centred(values, ct)
-    logits = {
-        label: line.intercept + sum(w * x for w, x in zip(line.weights, features, strict=True))
-        for label, line in lines.items()
-    }
-    ranked = sorted(logits, key=lambda label: -logits[label])
-    odds = [math.exp(logits[label] - logits[ranked[0]]) for label in ranked]
-    chances = {label: each / sum(odds) for label, each in zip(ranked, odds, strict=True)}
-    best = chances[ranked[0]]
-    said = ", ".join(f"{label} {chance:.3f}" for label, chance in chances.items())
-    return Call(
-        ranked[0] if best >= confidence else AMBIGUOUS,
-        round(best, 6),
-        f"Probabilities: {said}. A call needs {confidence:g}.",
-        tuple(Evidence(label, round(chance, 6), confidence) for label, chance in chances.items()),
+def weigh(
+    model: Model, fitted: Logistic, values: Mapping[str, float], ct: bool, confidence: float
+) -> Call:
+    """A miRNA's weight is its share of the likeliest class's lead over the next, in log odds."""
+    undetected = [name for name, x in values.items() if (x >= LAST_CYCLE if ct else not x)]
+    if len(undetected) == len(values):
+        return no_call(["none of the six miRNAs was detected"])
+    levels = [x - m for x, m in zip(centred(list(values.values()), ct), fitted.means, strict=True)]
+    terms = [[w * x for w, x in zip(row, levels, strict=True)] for row in fitted.weights]
+    logits = [math.fsum([b, *row]) for b, row in zip(fitted.intercepts, terms, strict=True)]
+    top, second, *_ = sorted(range(len(logits)), key=lambda at: -logits[at])
+    odds = [math.exp(logit - logits[top]) for logit in logits]
+    shares = zip(values, terms[top], terms[second], strict=True)
+    call = weighed_call(
+        model,
+        [round(each / sum(odds), 6) for each in odds],
+        {name: round(ours - theirs, 4) for name, ours, theirs in shares},
+        confidence,
     )
+    if ct and undetected:
+        said = f" Not detected, and counted as Ct {LAST_CYCLE:g}: {listed(undetected)}."
+        return replace(call, reason=call.reason + said)
+    return call

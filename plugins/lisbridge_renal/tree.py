@@ -45,6 +45,8 @@ def walk(node: Split | str, values: Mapping[str, float], ct: bool) -> Call:
         narrowest = min(narrowest, margin)
         sign = "=" if value == node.threshold else ">" if above else "<"
         steps.append(f"{name} {value:.4g} {sign} {node.threshold:.4g} ({2**margin:.3g}-fold)")
+        if ct and max(over, under) >= LAST_CYCLE:
+            steps[-1] += f" or further, as {node.under if above else node.over} was not detected"
         evidence.append(
             Evidence(name, round(value, 4) if value < math.inf else None, node.threshold)
         )

@@ -1,0 +1,68 @@
+"""One result set for each specimen, where files or messages bring it in parts."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from lisbridge.assay import Assay, Call, names
+from lisbridge.assay.measure import no_call
+from lisbridge.assay.run import classify_sets
+from lisbridge.cohort import columns
+from lisbridge.records import ResultSet, State, Status
+
+TWO_PATIENTS = "belongs to two patients"
+
+
+def calls(assay: Assay, result_sets: Iterable[ResultSet]) -> Iterator[tuple[str, Call]]:
+    """Each specimen's id and call. One that was measured twice has a call for each time."""
+    joined, problems = join(result_sets)
+    for result_set, call in zip(joined, classify_sets(assay, joined), strict=True):
+        problem = problems.get(result_set.specimen)
+        if excuse := "control material" if result_set.control else result_set.ignored:
+            call = Call(None, reason=f"Not classified: {excuse.rstrip('.')}.")
+        elif problem == TWO_PATIENTS:
+            call = no_call([f"this specimen id {problem}"])
+        elif problem:
+            call = replace(
+                call, reason=f"{call.reason} This specimen {problem}: see its other row."
+            )
+        yield result_set.specimen, call
+
+
+def join(result_sets: Iterable[ResultSet]) -> tuple[list[ResultSet], dict[str, str]]:
+    """The result sets, with parts joined in place; and why not, for each id that stays apart."""
+    kept, firsts, problems = [], dict[str, ResultSet](), dict[str, str]()
+    for more in result_sets:
+        name = more.specimen
+        if more.control or more.ignored or (first := firsts.setdefault(name, more)) is more:
+            kept.append(more)
+            continue
+        if problem := conflict(first, more):
+            kept.append(more)
+            problems[name] = problem if problem == TWO_PATIENTS else problems.get(name, problem)
+        else:
+            first.observations += more.observations
+            first.failures += more.failures
+        first.patient = first.patient or more.patient
+    return kept, problems
+
+
+def conflict(first: ResultSet, more: ResultSet) -> str:
+    """Two chips or two analysers can measure one specimen, but not the same things."""
+    one, other = first.patient, more.patient
+    if one and other and (one.id != other.id or len({one.authority, other.authority} - {""}) > 1):
+        return TWO_PATIENTS
+    earlier = set(map(names.key, measured(first)))
+    if any(names.key(c) in earlier and not columns.bookkeeping(c) for c in measured(more)):
+        return "was measured twice"
+    if (first.scale, first.raw) != (more.scale, more.raw):
+        return "comes on two scales"
+    return ""
+
+
+def measured(result_set: ResultSet) -> set[str]:
+    return {
+        o.code
+        for o in result_set.observations
+        if o.state not in (State.MISSING, State.TEXT) or o.status is Status.WITHDRAWN
+    }
