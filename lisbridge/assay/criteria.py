@@ -42,6 +42,7 @@ class Spread(Struct, frozen=True):
     log: bool  # both are of log2(value + offset). Log2 and Ct values are taken as they are
     offset: float = 0.0
     slices: tuple[float, ...] = ()  # the middle of each twentieth of the values, less the centre
+    cases: int = 0  # that had this input
 
 
 class Baseline(Struct, frozen=True):

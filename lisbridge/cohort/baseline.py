@@ -63,5 +63,5 @@ def spread(item: Input, values: Floats) -> Spread:
         offset = float(values[values > 0].min()) / (2 if values.min() == 0 else 100)
         values = np.log2(values + offset)
     low, centre, high = map(float, np.percentile(values, [25, 50, 75]))
-    slices = np.percentile(values, np.arange(2.5, 100, 5)) - centre
-    return Spread(centre, (high - low) / 1.349, log, offset, tuple(slices.round(3).tolist()))
+    slices = (np.percentile(values, np.arange(2.5, 100, 5)) - centre).round(3)
+    return Spread(centre, (high - low) / 1.349, log, offset, tuple(slices.tolist()), len(values))
