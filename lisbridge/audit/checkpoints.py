@@ -104,20 +104,19 @@ def accept(lab: Lab, reason: str, actor: str) -> str:
         try:
             advance(lab, vault)
         except Break as found:
-            problem = str(found)
+            problem = " ".join(dict.fromkeys([str(found), *discontinuity(lab)]))
         else:
             raise LisbridgeError("The trail continues the last checkpoint. Nothing was accepted.")
         key = None
         with suppress(Break):
             key = vault.key()
         with lab.database.write(actor) as tx:
-            signed = latest(lab)
             tx.log(
                 "break_accepted",
                 host=socket.gethostname(),
                 problem=tidy(problem),
                 reason=tidy(reason.strip()),
-                abandoned=signed,
+                abandoned=latest(lab),
             )
             if not key:
                 announce(tx, vault, new_key := Ed25519PrivateKey.generate())
@@ -126,6 +125,17 @@ def accept(lab: Lab, reason: str, actor: str) -> str:
             vault.adopt(key := new_key)
         resign(lab, vault, key)
     return problem
+
+
+def discontinuity(lab: Lab) -> list[str]:
+    """The public key is enough to tell, so a lost private key does not hide it."""
+    try:
+        with lab.database.read() as view:
+            if signed := latest(lab):
+                continuation(view, signed)
+    except Break as problem:
+        return [str(problem)]
+    return []
 
 
 def resign(lab: Lab, vault: Vault, key: Ed25519PrivateKey) -> None:

@@ -107,6 +107,13 @@ def test_a_lost_file_is_never_replaced_quietly(lab, lost):
     assert len(keys) == (1 if lost == "latest.json" else 2)
 
 
+def test_a_lost_key_does_not_hide_a_cut_tail(lab):
+    cut(tables := dump(lab.database), 2)
+    load(lab.database, tables)
+    (lab.site.checkpoints / "private.pem").unlink()
+    assert "private.pem is missing. Event 4 was signed" in accept(lab, "a new disk", "root")
+
+
 def test_an_edited_checkpoint_is_found(lab):
     path = lab.site.checkpoints / "latest.json"
     path.write_text(path.read_text().replace('"event":4', '"event":3'))
