@@ -17,7 +17,7 @@ PANELS = {
     "chromophobe": bench.CHROMOPHOBE,
     "oncocytoma": bench.ONCOCYTOMA,
 }
-ANALYSERS = 4
+ANALYSERS = 4  # for each node
 
 
 class Planned(NamedTuple):
@@ -52,12 +52,13 @@ class Traffic:
         self.planned, self.ports = list(plan(count, seed)), ports
         self.allowed = 0  # how far into the plan they may go
         self.acknowledged, self.stopped = [], False
-        self.threads = [threading.Thread(target=self.run, args=(n,)) for n in range(ANALYSERS)]
+        self.lanes = ANALYSERS * len(ports)
+        self.threads = [threading.Thread(target=self.run, args=(n,)) for n in range(self.lanes)]
         for thread in self.threads:
             thread.start()
 
     def run(self, analyser):
-        own = [item for item in reversed(self.planned) if item.specimen % ANALYSERS == analyser]
+        own = [item for item in reversed(self.planned) if item.specimen % self.lanes == analyser]
         chance = random.Random(analyser)
         while own and not self.stopped:
             if own[-1].number < self.allowed:
