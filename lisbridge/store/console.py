@@ -75,6 +75,10 @@ def latest_sets(tx: Reader, specimen: str, most: int) -> list[StoredSet]:
     return [StoredSet._make((*row[:-1], decode_set(row[-1]))) for row in rows]
 
 
+def messages_of(tx: Reader, set_ids: Sequence[int]) -> set[int]:
+    return {row[0] for row in tx.among(select(sets.message_id).where(sets.id.in_(KEYS)), set_ids)}
+
+
 def specimens_in(tx: Reader, message_id: int, most: int | None = None) -> list[str]:
     query = select(sets.specimen).where(sets.message_id == message_id).distinct().limit(most)
     return [row.specimen for row in tx.rows(query)]

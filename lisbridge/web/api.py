@@ -27,7 +27,7 @@ from lisbridge.web.bearer import (
     Viewer,
 )
 from lisbridge.web.dossier import dossier, note_of, past
-from lisbridge.web.downloads import exported, raw_message
+from lisbridge.web.downloads import bundled, exported, raw_message
 from lisbridge.web.render import PAGE, paged
 from lisbridge.web.searches import Wanted
 from lisbridge.web.situation import situation
@@ -159,7 +159,7 @@ def try_values(caller: Viewer, name: str, body: s.Values) -> Any:
     tags=["Assays"],
 )
 def try_file(caller: Viewer, name: str, reading: str, filename: str = "") -> Any:
-    """Calls for the file in the body. `reading` is like `source arrays` or `log2 values`."""
+    """Calls for the file in the body. `reading` is like "source arrays" or "log2 values"."""
     entry, data = entry_of(caller.lab, name), from_thread.run(caller.request.body)
     calls = trial.of_file(caller.lab, entry, data, filename, reading)
     return [{"specimen": specimen, "call": call} for specimen, call in calls]
@@ -183,6 +183,12 @@ def list_events(caller: Auditor, wanted: Wanted, before: Cursor = None) -> Any:
 def export_events(caller: Auditor, wanted: Wanted, format: Kind = "jsonl") -> Response:
     """Every event that matches, oldest first."""
     return exported(caller.lab, wanted, format, caller.user)
+
+
+@router.get("/audit/bundle", responses={200: BYTES}, tags=["Audit"])
+def export_bundle(caller: Auditor) -> Response:
+    """The whole record as a signed ZIP, which verifies with the public key alone."""
+    return bundled(caller.lab, caller.user)
 
 
 @router.get("/audit/verification", response_model=s.Verification, tags=["Audit"])

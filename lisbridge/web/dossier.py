@@ -21,7 +21,8 @@ from lisbridge.web.pictures import Drawing, draw
 MOST_SETS = 20
 MOST_EVENTS = 60
 EXCERPT = 8 << 10
-READING = {"looked", "searched", "exported"}
+# The audit trail has these. A candidate model's call must not sway a reviewer.
+UNTOLD = {"looked", "searched", "exported", "shadowed"}
 
 
 class Delivery(NamedTuple):
@@ -54,7 +55,7 @@ class Dossier(NamedTuple):
     cases: list[CaseFile]
     sets: list[StoredSet]  # newest first, as are the rest
     messages: list[Excerpt]
-    shared: set[int]  # the messages that speak of other specimens too
+    shared: set[int]  # the messages that speak of other specimens
     timeline: list[Event]
 
     @property
@@ -68,17 +69,19 @@ def dossier(lab: Lab, specimen: str, actor: str) -> Dossier:
         if not (sets := console.latest_sets(view, specimen, MOST_SETS)):
             raise HTTPException(404, "No message has named this specimen.")
         files = case_files(view, specimen)
-        message_ids = list({stored.message_id for stored in sets})
+        # An assay that gathers has inputs from the patient's other specimens too.
+        used = [id_ for file in files if file.call for id_ in file.call.content.result_sets]
+        message_ids = list({stored.message_id for stored in sets} | console.messages_of(view, used))
         messages = console.excerpts(view, message_ids, EXCERPT)
-        shared = {id_ for id_ in message_ids if len(console.specimens_in(view, id_, 2)) > 1}
-    doings = tuple(kind for kind in events.kinds(lab) if kind not in READING)
+        shared = {id_ for id_ in message_ids if console.specimens_in(view, id_, 2) != [specimen]}
+    doings = tuple(kind for kind in events.kinds(lab) if kind not in UNTOLD)
     timeline = events.page(lab, Filter(specimen, kinds=doings), MOST_EVENTS)
     events.looked(lab, actor, [specimen])
     return Dossier(specimen, files, sets, messages, shared, timeline)
 
 
 def case_files(view: Reader, specimen: str) -> list[CaseFile]:
-    rows = sorted(overview.cases_of(view, specimen), key=lambda r: (-r.episode, not r.call_id))
+    rows = sorted(overview.cases_of(view, specimen), key=in_order)
     issued = reports_of(view, specimen)
     wanted = {row.call_id for row in rows if row.call_id} | {i.report.call_id for i in issued}
     calls = cases.fetch_calls(view, list(wanted))
@@ -94,6 +97,11 @@ def case_files(view: Reader, specimen: str) -> list[CaseFile]:
         return CaseFile(row, call, setup, drawing, by_case[row.episode, row.assay])
 
     return list(map(file, rows))
+
+
+def in_order(row: CaseRow) -> tuple[int, bool, int]:
+    """The id's latest use first, and in it the calls as they were made."""
+    return -row.episode, row.state == CaseState.IDLE or not row.call_id, row.call_id or 0
 
 
 def reports_of(view: Reader, specimen: str) -> list[Issued]:

@@ -1,18 +1,18 @@
 """Answers that a browser saves and never shows."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import BinaryIO, cast
 
 from fastapi.responses import Response, StreamingResponse
 
 from lisbridge import clock
-from lisbridge.audit import events
+from lisbridge.audit import bundle, events
 from lisbridge.audit.filters import Filter
 from lisbridge.formats.export import Kind
 from lisbridge.pipeline.lab import Lab
-from lisbridge.store import inbox
-from lisbridge.web.dossier import look_at_message
 
 
 def attachment(name: str) -> dict[str, str]:
@@ -38,12 +38,24 @@ def download(name: str, write: Callable[[BinaryIO], object]) -> StreamingRespons
 
 
 def exported(lab: Lab, wanted: Filter, kind: Kind, actor: str) -> StreamingResponse:
-    name = f"audit-{clock.moment(clock.now(), lab.zone):%Y%m%d-%H%M%S}.{kind}"
+    name = dated(lab, "audit", kind)
     return download(name, lambda file: events.export(lab, wanted, kind, file, actor))
 
 
 def raw_message(lab: Lab, message_id: int, actor: str) -> Response:
-    look_at_message(lab, message_id, actor)
-    with lab.database.read() as view:
-        (stored,) = inbox.fetch(view, [message_id])
-    return Response(stored.body, headers=attachment(f"message-{message_id}.bin"))
+    body = events.original(lab, message_id, actor)
+    return Response(body, headers=attachment(f"message-{message_id}.bin"))
+
+
+def bundled(lab: Lab, actor: str) -> StreamingResponse:
+    def write(file: BinaryIO) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            bundle.export(lab, path := Path(folder, "bundle.zip"), actor)
+            with path.open("rb") as made:
+                shutil.copyfileobj(made, file)
+
+    return download(dated(lab, "bundle", "zip"), write)
+
+
+def dated(lab: Lab, name: str, suffix: str) -> str:
+    return f"{name}-{clock.moment(clock.now(), lab.zone):%Y%m%d-%H%M%S}.{suffix}"

@@ -25,9 +25,8 @@ async def health() -> dict[str, str]:
 
 @router.get("/ready")
 def ready(request: Request) -> dict[str, str]:
-    """The listeners have started and the database answers; otherwise 503. Needs no token."""
-    with lab_of(request).database.read() as view:
-        view.head()
+    """The listeners have started and the database takes writes; otherwise 503. Needs no token."""
+    lab_of(request).database.check()
     return {"status": "ready"}
 
 

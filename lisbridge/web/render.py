@@ -20,6 +20,7 @@ PAGE = 50
 # A redirect names one of these, so that no link can put words of its own on a page.
 DONE = {
     "signed": "Signed, and released.",
+    "next": "The last call is signed and released. This is the next one.",
     "suspended": "Auto-release is suspended.",
     "resumed": "Auto-release has resumed. Calls that were held meanwhile stay held.",
     "reprocess": "Queued to be read again.",
@@ -105,7 +106,8 @@ def figure(value: float | None, digits: int = 4) -> str:
 
 
 def label(code: str | None, otherwise: str = "No call") -> str:
-    return (code[0].upper() + code[1:]).replace("_", " ") if code else otherwise
+    """Capitals that a label has are its own: pT1 and ccRCC stay as they are."""
+    return (code.capitalize() if code.islower() else code).replace("_", " ") if code else otherwise
 
 
 def lines(data: bytes) -> str:

@@ -6,10 +6,9 @@ from pathlib import PurePath
 import yaml
 from fastapi import APIRouter, HTTPException, Response
 
-from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline import review
 from lisbridge.store import cases, console
-from lisbridge.web.access import Id, Inspecting, Resuming, Suspending, Viewing, Visit, entry_of, go
+from lisbridge.web.access import Id, Inspecting, Resuming, Suspending, Viewing, entry_of, go
 from lisbridge.web.assay_file import SHOWN, assay_file, platforms
 from lisbridge.web.downloads import attachment
 from lisbridge.web.situation import release_mode
@@ -37,20 +36,14 @@ def assay(visit: Viewing, name: str) -> Response:
 
 @router.post("/suspend")
 def suspend(visit: Suspending, assay: str = "") -> Response:
-    review.suspend(visit.lab, assay or None, reason_of(visit), visit.account.user)
+    review.suspend(visit.lab, assay or None, visit.field("reason"), visit.account.user)
     return go(f"/assays/{assay}".rstrip("/"), done="suspended")
 
 
 @router.post("/resume")
 def resume(visit: Resuming, assay: str = "") -> Response:
-    review.resume(visit.lab, assay or None, reason_of(visit), visit.account.user)
+    review.resume(visit.lab, assay or None, visit.field("reason"), visit.account.user)
     return go(f"/assays/{assay}".rstrip("/"), done="resumed")
-
-
-def reason_of(visit: Visit) -> str:
-    if not (reason := visit.field("reason").strip()):
-        raise LisbridgeError("Give a reason, for the audit trail.")
-    return reason
 
 
 @router.get("/validations/{validation_id}")
@@ -67,12 +60,17 @@ def validation(visit: Inspecting, validation_id: Id) -> Response:
 @router.get("/configuration")
 def configuration(visit: Inspecting) -> Response:
     """As it is put on record: with every default, and no secret."""
-    document = visit.lab.settings.model_dump(mode="json", exclude_none=True)
-    sections = {
-        name: yaml.safe_dump(part, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        for name, part in document.items()
-        if isinstance(part, dict) and part
+    document = visit.lab.settings.model_dump(mode="json")
+    lists = {part: document.pop(part) for part in ("assays", "sources", "destinations")}
+    nested = {name: part for name, part in document.items() if isinstance(part, dict)}
+    general = {name: value for name, value in document.items() if name not in nested}
+    parts = lists | {"service": {"general": general, **nested}}
+    shown = {
+        part: {name: as_yaml(keys) for name, keys in items.items()} for part, items in parts.items()
     }
-    general = {name: value for name, value in document.items() if not isinstance(value, dict)}
-    sections = {"general": yaml.safe_dump(general, sort_keys=False, allow_unicode=True)} | sections
-    return visit.page("configuration.html", sections=sections, file=visit.lab.document.path.name)
+    return visit.page("configuration.html", parts=shown, file=visit.lab.document.path.name)
+
+
+def as_yaml(keys: dict[str, object]) -> str:
+    given = {key: value for key, value in keys.items() if value not in (None, "", [], {})}
+    return yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=200)

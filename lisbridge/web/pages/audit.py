@@ -7,7 +7,7 @@ from lisbridge.audit.verify import last_verdict
 from lisbridge.errors import LisbridgeError
 from lisbridge.formats.export import Kind
 from lisbridge.web.access import Auditing, Cursor, go
-from lisbridge.web.downloads import exported
+from lisbridge.web.downloads import bundled, exported
 from lisbridge.web.render import PAGE, paged
 from lisbridge.web.searches import Wanted
 
@@ -41,6 +41,11 @@ def search(visit: Auditing, wanted: Wanted, before: Cursor = None) -> Response:
 @router.post("/audit/export")
 def export(visit: Auditing, wanted: Wanted, format: Kind = "csv") -> Response:
     return exported(visit.lab, wanted, format, visit.account.user)
+
+
+@router.post("/audit/bundle")
+def bundle(visit: Auditing) -> Response:
+    return bundled(visit.lab, visit.account.user)
 
 
 @router.post("/audit/verify")

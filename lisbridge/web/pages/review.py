@@ -43,7 +43,9 @@ def sign_one(visit: Signing, call_id: Id, assay: str = "") -> Response:
         return go("/specimen", id=row.specimen, done="signed")
     with visit.lab.database.read() as view:
         following = console.next_held(view, row, assay)
-    return go(f"/review/{following}" if following else "/review", assay=assay, done="signed")
+    if following:
+        return go(f"/review/{following}", assay=assay, done="next")
+    return go("/review", assay=assay, done="signed")
 
 
 def sign(visit: Visit, call_ids: list[int]) -> list[CaseRow]:
