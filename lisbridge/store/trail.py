@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Index, case, func, or_, select, text
+from sqlalchemy import ColumnElement, Index, Select, case, func, select, text, union_all
 
 from lisbridge.store.database import SERVICE
 from lisbridge.store.inbox import KEYS
@@ -78,16 +78,17 @@ def matching(
 def conditions(tx: Reader, wanted: Selection) -> list[Any]:
     sets = result_sets.c
     found: list[Any] = []
+    # Unions, because PostgreSQL would answer an OR of subqueries by reading the whole trail.
+    ids = select(e.id).correlate(None)
     if wanted.specimen:
-        own = e.id.in_(select(e.id).where(e.specimen == wanted.specimen).correlate(None))
-        found.append(or_(own, e.id.in_(arrivals(tx, sets.specimen == wanted.specimen))))
+        own = ids.where(e.specimen == wanted.specimen)
+        found.append(e.id.in_(union_all(own, *arrivals(tx, sets.specimen == wanted.specimen))))
     if wanted.patient:
-        specimens = select(sets.specimen).where(sets.patient == wanted.patient)
+        theirs = sets.patient == wanted.patient
         named = func.coalesce(e.patient, wanted.patient) == wanted.patient
-        ids = select(e.id).where(e.specimen.in_(specimens), named).correlate(None)
-        alone = select(e.id).where(PATIENT_ALONE, e.patient == wanted.patient).correlate(None)
-        came = arrivals(tx, sets.patient == wanted.patient)
-        found.append(or_(e.id.in_(ids), e.id.in_(alone), e.id.in_(came)))
+        own = ids.where(e.specimen.in_(select(sets.specimen).where(theirs)), named)
+        alone = ids.where(PATIENT_ALONE, e.patient == wanted.patient)
+        found.append(e.id.in_(union_all(own, alone, *arrivals(tx, theirs))))
     if wanted.assay:
         found.append(e.assay == wanted.assay)
     if wanted.models:
@@ -103,7 +104,7 @@ def conditions(tx: Reader, wanted: Selection) -> list[Any]:
     return found
 
 
-def arrivals(tx: Reader, of_sets: ColumnElement[bool]) -> list[int]:
+def arrivals(tx: Reader, of_sets: ColumnElement[bool]) -> list[Select[Any]]:
     """The events of these sets' messages from before anyone knew what they were about."""
     sets = result_sets.c
     read = select(sets.message_id, func.max(sets.id)).where(of_sets).group_by(sets.message_id)
@@ -112,7 +113,11 @@ def arrivals(tx: Reader, of_sets: ColumnElement[bool]) -> list[int]:
     between = e.id.between(min(last_read), max(last_read.values()))
     failures = tx.rows(select(e.id, e.detail).where(RARE, e.kind.in_(OF_MESSAGES), between))
     starts = tuple(f'{{"message":{message},' for message in last_read)
-    return [*last_read, *(row.id for row in failures if row.detail.startswith(starts))]
+    own = [row.id for row in failures if row.detail.startswith(starts)]
+    return [
+        select(sets.message_id).where(of_sets),
+        select(e.id).where(e.id.in_(own)).correlate(None),
+    ]
 
 
 def model_of_event() -> ColumnElement[str]:

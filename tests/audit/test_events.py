@@ -12,6 +12,7 @@ from lisbridge.audit import batch
 from lisbridge.audit.events import events, export, looked, page, searched, story
 from lisbridge.audit.filters import Filter, period
 from lisbridge.errors import LisbridgeError
+from lisbridge.pipeline import mend
 from tests.audit.labs import with_a_past
 from tests.bench import CLEAR_CELL, on_both_databases, oru
 
@@ -115,3 +116,15 @@ def test_an_export_is_on_record_and_keeps_text_as_text(bench):
     cell = openpyxl.load_workbook(files["xlsx"]).active["E2"]
     assert (cell.value, cell.data_type) == ("=1+1", "s")
     assert kinds(bench, actor="qa1") == ["exported"] * 3
+
+
+@on_both_databases
+def test_a_story_tells_that_its_message_was_unreadable_at_first(bench):
+    text = oru("S1", CLEAR_CELL).replace(b"TEST", b"M\xdcLLER")
+    message, _ = bench.store(text, b"\x00")
+    bench.drain()
+    bench.restart()
+    bench.config["sources"]["arrays"]["encoding"] = "latin-1"
+    mend.reprocess(bench.lab, [message], mend.Warrant("root", "the encoding was wrong"))
+    bench.drain()
+    assert kinds(bench, specimen="S1")[:4] == ["received", "unreadable", "reprocessed", "read"]
