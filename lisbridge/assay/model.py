@@ -4,7 +4,7 @@ import hashlib
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -23,7 +23,7 @@ class Fit(msgspec.Struct, frozen=True):
 class Ranges(msgspec.Struct, frozen=True):
     """The lowest and highest value of each of `Assay.range_features` in training."""
 
-    specimens: int
+    specimens: Annotated[int, msgspec.Meta(gt=0)]
     limits: dict[str, tuple[float, float]]
 
 
@@ -65,7 +65,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults=
     plugin: str
     name: str
     platform: str
-    labels: tuple[str, ...]  # the classes that it can tell apart
+    labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]  # the classes that it knows
     parameters: dict[str, Any]
     method: str = "paper"
     credit: str = ""  # the paper, and whose data it was fitted on

@@ -75,6 +75,7 @@ def classify(
     """Make calls for files, with no database and no configuration."""
     from msgspec.structs import asdict
 
+    from lisbridge.cohort.files import read_files
     from lisbridge.cohort.specimens import calls
 
     assay = bound(plugin, model, option)
@@ -82,7 +83,7 @@ def classify(
         raise LisbridgeError(f"'{model}' was fitted on made-up data. It runs only with --demo.")
     options: dict[str, Any] = {"scale": scale, "raw": raw, "profile": profile, "dates": dates}
     options |= {"encoding": encoding, "samples": samples, "decimal": decimal}
-    result_sets = [found for file in files for found in read.read_file(file, **options)]
+    result_sets = read_files(files, read.reading_of(**options))
     rows = [
         {"specimen": specimen, **asdict(call), "evidence": list(map(asdict, call.evidence))}
         for specimen, call in calls(assay, result_sets)

@@ -1,17 +1,16 @@
 """From files to a cohort: specimens, what is known of each, and their measurements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from lisbridge import formats
 from lisbridge.assay.measure import listed
 from lisbridge.assay.training import Cohort
 from lisbridge.cohort import columns, measurements, sheets, specimens
-from lisbridge.errors import LisbridgeError, Unreadable
-from lisbridge.formats.limits import MAX_BYTES
+from lisbridge.cohort.files import contents, read_files
+from lisbridge.errors import LisbridgeError
 from lisbridge.formats.reading import Reading
 from lisbridge.records import ResultSet
 
@@ -34,8 +33,7 @@ def load_cohort(
     """
     samples = samples or reading.samples
     reading = reading.model_copy(update={"samples": samples})
-    files = list(files_in(paths, samples))
-    result_sets, notes = patient_specimens(files, reading)
+    result_sets, notes = patient_specimens(paths, reading)
     conditions = [sheets.Condition.parse(text) for text in where]
     named = [*filter(None, [label, patient, *outcomes]), *(c.column for c in conditions)]
     numeric, textual = columns.survey(result_sets)
@@ -44,9 +42,9 @@ def load_cohort(
     sheet = sheets.own(result_sets, [*textual, *aside])
     if samples:
         sheet = sheets.join(sheet, samples, contents(samples), reading, notes)
-    elif len(files) == 1 and not folded <= {heading.casefold() for heading in sheet.columns}:
+    elif len(paths) == 1 and paths[0].is_file() and folded - set(map(str.casefold, sheet.columns)):
         # The reader takes some headings for itself, such as `status`.
-        sheet = sheets.complete(sheet, files[0], contents(files[0]), reading, folded)
+        sheet = sheets.complete(sheet, paths[0], contents(paths[0]), reading, folded)
     for name in named:
         sheet[name] = sheet[columns.find(name, [*sheet.columns, *numeric])]
 
@@ -75,37 +73,16 @@ def load_cohort(
 
 def pair(cohort: Cohort, paths: Sequence[Path], reading: Reading) -> Cohort:
     """Adds the same specimens as another platform measured them. One it lacks has no values."""
-    others = {s.specimen: s for s in patient_specimens(list(files_in(paths, None)), reading)[0]}
+    others = {s.specimen: s for s in patient_specimens(paths, reading)[0]}
     ids = [result_set.specimen for result_set in cohort.result_sets]
     if others.keys().isdisjoint(ids):
         raise LisbridgeError("The paired runs have no specimen id in common with the cohort.")
     return replace(cohort, paired=[others.get(name, ResultSet(name, [])) for name in ids])
 
 
-def files_in(paths: Sequence[Path], sheet: Path | None) -> Iterator[Path]:
-    for path in paths:
-        if not path.is_dir():
-            yield path
-            continue
-        for file in sorted(path.iterdir()):
-            if file.is_file() and file.name[0] != "." and not (sheet and file.samefile(sheet)):
-                yield file
-
-
-def contents(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
-
-
-def patient_specimens(files: Sequence[Path], reading: Reading) -> tuple[list[ResultSet], list[str]]:
+def patient_specimens(paths: Sequence[Path], reading: Reading) -> tuple[list[ResultSet], list[str]]:
     """One result set for each patient specimen, and notes on the rest."""
-    everything = []
-    for file in files:
-        try:
-            everything += formats.read(contents(file), file.name, reading)
-        except Unreadable as problem:
-            raise Unreadable(f"{file}: {problem}") from None
-    joined, problems = specimens.join(everything)
+    joined, problems = specimens.join(read_files(paths, reading))
     for specimen, why in problems.items():
         raise LisbridgeError(f"Specimen {specimen} {why}. Give each run an id of its own.")
     found = [result_set for result_set in joined if not (result_set.control or result_set.ignored)]

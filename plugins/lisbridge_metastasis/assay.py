@@ -53,6 +53,8 @@ class Metastasis(Assay):
     def __init__(self, model: Model, options: MetastasisOptions) -> None:
         super().__init__(model, options)
         self.signature = msgspec.convert(model.parameters, Signature)
+        if not self.signature.weights:
+            raise ValueError("it has no weights")
         self.high = model.positive
         (self.low,) = set(model.labels) - {self.high}
 

@@ -49,6 +49,19 @@ def test_a_sample_sheet_gives_labels_and_where_picks_rows(tmp_path):
     assert dict(zip(cohort.values.index, cohort.labels, strict=True)) == {"S3": "M0", "S5": "M1"}
 
 
+def test_a_folder_is_its_files_but_not_its_sample_sheet(tmp_path):
+    for name, text in {"a": "S1,300", "b": "S2,200", ".hidden": "S3,1"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"specimen,PLT\n{text}\n")
+    (tmp_path / "sheet.csv").write_text("specimen,label,cost\nS1,x,5\nS2,y,6\n")
+    cohort = load_cohort([tmp_path], Reading(), label="label", samples=tmp_path / "sheet.csv")
+    assert cohort.values.to_dict() == {"PLT": {"S1": 300, "S2": 200}}
+
+
+def test_the_label_may_stand_under_status(tmp_path):
+    cohort = load(tmp_path, "specimen,status,PLT\nS1,dead,300\nS2,alive,200\n", label="status")
+    assert cohort.labels.tolist() == ["dead", "alive"]
+
+
 def test_two_analysers_files_make_one_specimen_and_one_unit(tmp_path):
     blood = "specimen,label,PLT (10*9/L)\nS1,a,300\nS2,b,200\n"
     chemistry = "specimen,code,value,unit\nS1,Mg,1.0,mmol/L\nS2,Mg,4.861,mg/dL\n"

@@ -17,6 +17,7 @@ from lisbridge.assay import LisbridgeError, Scale, check_assay, from_sklearn
 from lisbridge.assay.registry import find_assay
 from tests.bench import Sent, oru
 from tests.plugins.cohorts import command, table
+from tests.support import ROOT
 
 GENES = dict.fromkeys(("CA9", "VIM", "KRT7", "KIT", "AMACR"), Scale.LOG2)
 ABOUT = {"name": "ours", "platform": "array", "intended_use": "Research."}
@@ -101,3 +102,11 @@ def test_it_reaches_the_lis_with_converted_units_and_its_own_intended_use(bench)
     bench.validate().send(oru("S1", {"19123-9": 1.8}, unit="mg/dL"))
     assert bench.sent == [Sent("S1", "low", "F")]
     assert b"Research." in bench.lis.messages[0]
+
+
+def test_the_example_in_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec((ROOT / "docs" / "train.md").read_text().split("```python")[1].split("```")[0], {})
+    file = table(tmp_path / "t.csv", {"S": {"Platelets (K/uL)": 350, "Mg (mmol/L)": 0.7}})
+    (call,) = command("classify", "estimator", file, "--model", "platelets.json", "--demo")
+    assert call["label"] == "malignant"

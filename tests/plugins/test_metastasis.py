@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -54,6 +55,16 @@ def test_a_score_on_the_cutoff_is_high_risk_and_raw_values_get_no_call():
     ]
 
 
+@pytest.mark.parametrize(
+    "change", [{"parameters": {"weights": {}, "cutoff": 1}}, {"labels": []}, {"format": 2}]
+)
+def test_a_damaged_model_is_refused(tmp_path, change):
+    document = json.loads(RISK.shipped_models()["published-qpcr"].read_text())
+    (tmp_path / "m").write_text(json.dumps(document | change))
+    with pytest.raises(LisbridgeError, match=r"cannot use|not a lisbridge model"):
+        RISK.bind(RISK.find_model("m", tmp_path))
+
+
 def test_slopes_and_wald_p_values_are_those_of_statsmodels():
     chance = np.random.default_rng(0)
     high = chance.random(80) < 0.3
@@ -85,6 +96,8 @@ def test_a_signature_from_raw_arrays_ignores_brightness_and_spike_ins(tmp_path):
         for rows in (centres, mapped(centres, lambda name, x: 7 * x))
     ]
     assert scores[0] == scores[1]
+    fitted("calibrate", RISK.name, cohort, out, *PUBLISHED, *LINEAR, "--raw")
+    assert labels(classify(tmp_path / "t.csv", "--model", out, *LINEAR, "--raw")) == list(centres)
 
 
 def test_a_qpcr_signature_is_normalised_by_its_reference(tmp_path):
