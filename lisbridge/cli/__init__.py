@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that help is instant."""
 
+import io
 import sys
 
 import typer
@@ -46,6 +47,8 @@ app.add_typer(plugins.app, name="plugins")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="lisbridge")
     except (LisbridgeError, OSError) as error:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
     from lisbridge.pipeline.lab import Lab
@@ -26,7 +28,12 @@ def acting(config: Path, then_run: bool = False) -> Iterator[Lab]:
     from lisbridge.pipeline.lab import open_lab
 
     with open_lab(config) as lab:
-        yield lab
+        try:
+            yield lab
+        except LisbridgeError:
+            with suppress(LisbridgeError):
+                checkpoint(lab)  # a refusal may be on record too
+            raise
         if then_run:
             from lisbridge.service.ingest import catch_up
 

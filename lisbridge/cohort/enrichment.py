@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from scipy import stats
 
-from lisbridge.cohort.load import contents
+from lisbridge.cohort.files import contents
 from lisbridge.errors import Unreadable
 from lisbridge.formats import grid
 from lisbridge.formats.reading import Reading

@@ -47,13 +47,23 @@ def ruled_out(stored: StoredSet, ruling: StoredAmendment) -> bool:
 def load(tx: Reader, assay: AssaySettings, episodes: Iterable[int]) -> list[History]:
     """The history of each case that news of these episodes can touch."""
     own = of_episodes(tx, sorted(set(episodes)))
-    if not assay.gather:
-        return own
-    sets = [s for history in own for s in history.sets]
-    ids = list({s.content.patient.id for s in sets if s.content.patient})
-    others = inbox.episodes_of_patients(tx, ids) - {history.episode for history in own}
+    return by_order(connected(tx, own), assay) if assay.gather else own
+
+
+def connected(tx: Reader, new: list[History]) -> list[History]:
+    """With all the same patients' episodes. One that has two patients leads on to both."""
+    known: list[History] = []
+    while new:
+        known += new
+        ids = {s.content.patient.id for history in new for s in history.sets if s.content.patient}
+        others = inbox.episodes_of_patients(tx, list(ids)) - {history.episode for history in known}
+        new = of_episodes(tx, list(others))
+    return known
+
+
+def by_order(episodes: list[History], assay: AssaySettings) -> list[History]:
     by_patient: dict[str | int, list[History]] = defaultdict(list)
-    for history in sorted([*own, *of_episodes(tx, list(others))]):
+    for history in sorted(episodes):
         named = {s.content.patient.id for s in history.sets if s.content.patient}
         for patient in named or [history.episode]:
             by_patient[patient].append(history)

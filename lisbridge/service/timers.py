@@ -21,9 +21,14 @@ from lisbridge.sources.base import Poller
 
 @contextmanager
 def timers(lab: Lab, pollers: list[Poller]) -> Iterator[None]:
-    chores = {name: (if_in_force(lab, step), s) for name, (step, s) in jobs(lab).items()} | {
+    def sign() -> bool:
+        checkpoints.checkpoint(lab)
+        return False
+
+    peers = Peers(lab)  # a node with another configuration would judge controls by other targets
+    chores = {name: (peers.when_in_force(step), s) for name, (step, s) in jobs(lab).items()} | {
         "patience": (lambda: wake_overdue(lab), 2),
-        "checkpoint": (lambda: bool(checkpoints.checkpoint(lab)), checkpoints.SECONDS),
+        "checkpoint": (sign, checkpoints.SECONDS),
     }
     scheduler = BackgroundScheduler(
         timezone=lab.zone,
@@ -54,9 +59,3 @@ def timers(lab: Lab, pollers: list[Poller]) -> Iterator[None]:
         for poller in pollers:
             poller.close()
         scheduler.shutdown()
-
-
-def if_in_force(lab: Lab, step: Callable[[], bool]) -> Callable[[], bool]:
-    """A node with another configuration would judge controls by other targets."""
-    peers = None if lab.database.file else Peers(lab)
-    return (lambda: peers.in_force() and step()) if peers else step
