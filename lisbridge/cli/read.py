@@ -45,7 +45,7 @@ def reading_of(raw: bool = False, **options: Any) -> "Reading":
     try:
         if str(given.get("profile")).endswith((".yaml", ".yml")):
             given["profile"] = yaml.safe_load(Path(given["profile"]).read_bytes())
-        return Reading.model_validate({"normalised": not raw} | given)
+        return Reading.model_validate({"normalised": not raw, "large_files": True} | given)
     except yaml.YAMLError as error:
         raise LisbridgeError(f"--profile: this is not YAML: {error}") from None
     except ValidationError as error:
@@ -111,7 +111,7 @@ def origin(file: Path, reading: "Reading", result_sets: list["ResultSet"]) -> It
     from lisbridge.assay.measure import listed
     from lisbridge.formats import dispatch, profiles
 
-    data, name = dispatch.unpack(contents(file), file.name)
+    data, name = dispatch.unpack(contents(file), file.name, reading.room)
     kind = dispatch.pick(data, name).name
     yield f"Format: {kind}"
     profile = profiles.detect(data, reading) if kind in ("hl7", "astm") else None

@@ -12,6 +12,7 @@ from pydantic import Field
 from lisbridge.destinations.base import Destination
 from lisbridge.errors import LisbridgeError, Unreadable
 from lisbridge.formats import hl7_ack, hl7_report
+from lisbridge.formats.hl7_report import Header
 from lisbridge.formats.mllp import Deframer, frame
 from lisbridge.pipeline.deliver import Receipt, Rejected, Unanswered, Unreachable
 from lisbridge.records import Report
@@ -20,13 +21,20 @@ from lisbridge.settings.network import Remote
 from lisbridge.settings.sections import DestinationSettings
 
 
-class MllpSettings(Remote, DestinationSettings):
-    timeout: Duration = Field(timedelta(seconds=10), description="For each acknowledgement.")
+class Hl7Settings(DestinationSettings):
     sending_application: str = Field("lisbridge", description="MSH-3.")
     sending_facility: str = Field("", description="MSH-4. Unset, it is the lab's name.")
     receiving_application: str = Field("", description="MSH-5.")
     receiving_facility: str = Field("", description="MSH-6.")
     processing_id: Literal["P", "T", "D"] = Field("P", description="MSH-11; T for a test LIS.")
+
+    @property
+    def header(self) -> Header:
+        return Header(*(getattr(self, name) for name in Header.__struct_fields__))
+
+
+class MllpSettings(Remote, Hl7Settings):
+    timeout: Duration = Field(timedelta(seconds=10), description="For each acknowledgement.")
 
 
 class MllpDestination(Destination):
@@ -38,8 +46,7 @@ class MllpDestination(Destination):
         super().__init__(settings)
         self.link: socket.socket | None = None
         self.timeout = settings.timeout.total_seconds()
-        names = hl7_report.Header.__struct_fields__
-        self.header = hl7_report.Header(*(getattr(settings, name) for name in names))
+        self.header = settings.header
 
     def send(self, report: Report) -> Receipt:
         message = hl7_report.write(report, self.settings.naming(report), self.header)

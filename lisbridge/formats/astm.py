@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, tzinfo
 
 from lisbridge.errors import Unreadable
-from lisbridge.formats import profiles
-from lisbridge.formats.astm_link import STX, Receiver
-from lisbridge.formats.mllp import Frame
+from lisbridge.formats import limits, profiles
+from lisbridge.formats.astm_link import ENQ, EOT, STX, Receiver
+from lisbridge.formats.mllp import MOST_BYTES, Frame
 from lisbridge.formats.profiles import Flag, Profile, qualify
 from lisbridge.formats.reading import Format, Reading
 from lisbridge.formats.segments import Segments, Syntax, birth_date, decoded, moment, syntax_of
@@ -44,6 +44,8 @@ def recognises(data: bytes, name: str) -> bool:
 
 
 def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
+    limits.check(len(data), MOST_BYTES, "bytes of ASTM")
+    limits.check_segments(data)
     text = decoded(unframed(data) if STX in data else data, reading.encoding)
     found = [
         each
@@ -57,6 +59,7 @@ def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
 
 def unframed(capture: bytes) -> bytes:
     receiver, step = Receiver(), 1 << 16
+    limits.check(sum(map(capture.count, (STX, ENQ, EOT))), 2 * limits.MAX_SEGMENTS, "frames")
     events = [
         e for at in range(0, len(capture), step) for e in receiver.feed(capture[at : at + step])
     ]
@@ -92,7 +95,10 @@ def result_sets(syntax: Syntax, records: list[Record], reading: Reading) -> list
     header = records[0]
     profile = profiles.choose("astm", header[5], reading)
     zone: tzinfo = reading.timezone or UTC
-    found = [result_set(syntax, *order, profile, zone) for order in orders(records)]
+    longest = max(sum(map(len, record)) for record in records if record[0] in ("H", "P"))
+    listed = orders(records)
+    limits.check(longest * len(listed), limits.MAX_SHARED, "characters shared between orders")
+    found = [result_set(syntax, *order, profile, zone) for order in listed]
     for each in found:
         each.stamp = f"{header[14]} {header[3]}" if header[14] else ""
         each.ignored = reading.ignores("H-12", header[12].strip().upper())

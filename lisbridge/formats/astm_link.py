@@ -7,7 +7,8 @@ from lisbridge.formats.mllp import HEAD, MOST_BYTES, Frame, Oversize
 STX, ETX, EOT, ENQ, ACK, NAK, ETB = (bytes([code]) for code in (2, 3, 4, 5, 6, 21, 23))
 FILLER = b"\0\r\n " + ACK + NAK  # a capture may hold the other side's replies
 STARTS = re.compile(rb"[\x02\x04\x05]")
-ENDS = re.compile(rb"[\x02\x04\x05]|[\x03\x17][^\x02\x04\x05]{2}")
+# Each branch starts with one byte, which lets the search skip text quickly.
+ENDS = re.compile(rb"\x02|\x04|\x05|\x03[^\x02\x04\x05]{2}|\x17[^\x02\x04\x05]{2}")
 HEADER, TERMINATOR = re.compile(rb"\n?[Hh][^\w\s]"), re.compile(rb"\n?[Ll]\W")
 
 

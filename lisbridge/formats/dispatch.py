@@ -1,8 +1,10 @@
 """Picks a format for some bytes, reads them, and applies the source's settings."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import PurePath
 
+import msgspec
 from msgspec.structs import replace
 
 from lisbridge.errors import Unreadable
@@ -19,23 +21,41 @@ BUILTIN: tuple[Format, ...] = (
     rdml.FORMAT,
     table.FORMAT,
 )
+SMALL = 8192  # bytes, which cannot spell much however they repeat themselves
 
 
 def read(
     data: bytes, name: str, reading: Reading, formats: Sequence[Format] = BUILTIN
 ) -> list[ResultSet]:
     """What a message or file says of each specimen. Raises `Unreadable` rather than guess."""
-    data, name = unpack(data, name)
+    data, name = unpack(data, name, reading.room)
     result_sets = pick(data, name, formats).read(data, name, reading)
     if not result_sets:
         raise Unreadable("It holds no results.")
+    if len(data) > SMALL or data.startswith(limits.ZIP):
+        limits.check(len(result_sets), limits.MAX_SPECIMENS, "specimens")
+        for total in accumulate(map(length, result_sets)):
+            limits.check(total, 2 * reading.room.size, "characters as read")
     return apply_settings(result_sets, reading, name)
 
 
-def unpack(data: bytes, name: str) -> tuple[bytes, str]:
-    limits.check(len(data), limits.MAX_BYTES, "bytes")
+def length(result_set: ResultSet) -> int:
+    """A heading or a patient is written once in a file, and stored with each of its values."""
+    about = replace(result_set, observations=[], failures=())
+    return (
+        len(msgspec.json.encode(about))
+        + sum(map(len, result_set.failures))
+        + sum(
+            len(o.code) + len(o.text) + len(o.unit) + len(o.place) + len(o.note)
+            for o in result_set.observations
+        )
+    )
+
+
+def unpack(data: bytes, name: str, room: limits.Room) -> tuple[bytes, str]:
+    limits.check(len(data), room.size, "bytes")
     if data.startswith(limits.GZIP):
-        return limits.gunzip(data), name.removesuffix(".gz")
+        return limits.gunzip(data, room), name.removesuffix(".gz")
     return data, name
 
 

@@ -161,7 +161,7 @@ class Reader:
         else:
             return None
         name = person.name[0] if person.name else r4.Name()
-        given, sex = " ".join(name.given), SEXES.get(person.gender, "")
+        given, sex = " ".join(name.given)[:500], SEXES.get(person.gender, "")
         return Patient(number, authority, name.family, given, person.birth_date, sex)
 
     def orders(self, result: r4.Result) -> tuple[Order, ...]:

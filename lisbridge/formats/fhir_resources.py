@@ -3,16 +3,23 @@
 import re
 from decimal import Decimal
 from itertools import accumulate
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from lisbridge.errors import Unreadable
+from lisbridge.formats import limits
 
-MOST_DEPTH = 64
+MOST_DEPTH, MOST_OBJECTS = 64, 1_000_000
 STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+T = TypeVar("T")
+# Bounds on what every result of a report reads afresh.
+Few = Annotated[list[T], msgspec.Meta(max_length=100)]
+Short = Annotated[str, msgspec.Meta(max_length=500)]
 
 
 class Element(Struct, rename="camel"):
@@ -25,7 +32,7 @@ class Coding(Element):
 
 
 class Concept(Element):
-    coding: list[Coding] = []
+    coding: Few[Coding] = []
     text: str = ""
 
     def has(self, *codes: str) -> bool:
@@ -33,7 +40,7 @@ class Concept(Element):
 
 
 class Identifier(Element):
-    value: str = ""
+    value: Short = ""
     system: str = ""
     type: Concept | None = None
     assigner: "Reference | None" = None
@@ -76,18 +83,18 @@ class Bundle(Resource):
 
 class Name(Element):
     family: str = ""
-    given: list[str] = []
+    given: Few[Short] = []
 
 
 class Patient(Resource):
-    identifier: list[Identifier] = []
+    identifier: Few[Identifier] = []
     name: list[Name] = []
     birth_date: str = ""
     gender: str = ""
 
 
 class Clinical(Resource):
-    identifier: list[Identifier] = []
+    identifier: Few[Identifier] = []
     status: str = ""
     subject: Reference | None = None
     code: Concept | None = None
@@ -104,17 +111,17 @@ class Specimen(Clinical):
 
 
 class ServiceRequest(Clinical):
-    specimen: list[Reference] = []
+    specimen: Few[Reference] = []
 
 
 class Result(Clinical):
-    based_on: list[Reference] = []
+    based_on: Few[Reference] = []
     effective_date_time: str = ""
     issued: str = ""
 
 
 class DiagnosticReport(Result):
-    specimen: list[Reference] = []
+    specimen: Few[Reference] = []
     result: list[Reference] = []
 
 
@@ -145,6 +152,8 @@ class Resources:
     """Every resource of a document, with those in bundles and those contained in others."""
 
     def __init__(self, data: bytes) -> None:
+        limits.check(data.count(b"{") + data.count(b"["), MOST_OBJECTS, "JSON objects and lists")
+        limits.check(data.count(b",") + data.count(b'"') // 2, limits.MAX_FIELDS, "JSON values")
         brackets = STRING.sub(b"", data).translate(None, NOT_BRACKETS)
         if any(depth > MOST_DEPTH for depth in accumulate(map(STEP.__getitem__, brackets))):
             raise Unreadable(f"The JSON is nested deeper than the limit of {MOST_DEPTH} levels.")
@@ -161,6 +170,7 @@ class Resources:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise Unreadable(f"A FHIR {kind[:40]} is not valid: {error}.") from None
         self.all.append(resource)
+        limits.check(len(self.all), limits.MAX_SEGMENTS, "resources")
         scope = self._scopes[id(resource)] = container or id(resource)
         for name in {f"#{resource.id}"} if container else {url, f"{kind}/{resource.id}"}:
             if self._named.setdefault((container, name), resource) != resource:

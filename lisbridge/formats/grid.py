@@ -23,6 +23,7 @@ OLE = b"\xd0\xcf\x11\xe0"
 @dataclass(frozen=True)
 class Grid:
     rows: list[Row]
+    room: limits.Room
     title: str = ""  # of a worksheet
     separator: str = ""  # of a text file
     open_ended: bool = False  # the last line has no line end
@@ -36,7 +37,7 @@ class Grid:
         width, lines = len(trimmed(header)), []
         if self.open_ended and 1 < len(self.rows[-1]) < width:
             raise Unreadable(f"Line {len(self.rows)} stops short. The file may be cut off.")
-        limits.check(width * (len(self.rows) - number), limits.MAX_CELLS, "cells")
+        limits.check(width * (len(self.rows) - number), self.room.cells, "cells")
         for at, row in enumerate(self.rows[number:], number + 1):
             if not any(row) or row == header or row[0].startswith("# "):
                 continue
@@ -58,18 +59,19 @@ def rows(data: bytes, name: str, reading: Reading) -> list[Row]:
 
 def grids(data: bytes, reading: Reading) -> list[Grid]:
     """One for a text file, and one for each visible sheet of a workbook."""
-    limits.check(len(data), limits.MAX_BYTES, "bytes")
+    room = reading.room
+    limits.check(len(data), room.size, "bytes")
     if data.startswith(limits.GZIP):
-        data = limits.gunzip(data)
+        data = limits.gunzip(data, room)
     if data.startswith(limits.ZIP):
-        return [Grid(cells, title) for title, cells in workbook.sheets(data).items()]
+        return [Grid(cells, room, title) for title, cells in workbook.sheets(data, room).items()]
     if data.startswith(OLE):
         raise Unreadable("This is an old .xls workbook, or one with a password. Save it as .xlsx.")
     content = text(data, reading)
     separator = separator_of(content)
-    limits.check(content.count(separator), limits.MAX_CELLS, "cells")
+    limits.check(content.count(separator), room.cells, "cells")
     cells = list(split(content, separator))
-    return [Grid(cells, "", separator, open_ended=not content.endswith(("\r", "\n")))]
+    return [Grid(cells, room, "", separator, open_ended=not content.endswith(("\r", "\n")))]
 
 
 def text(data: bytes, reading: Reading) -> str:

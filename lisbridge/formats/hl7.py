@@ -4,7 +4,7 @@ import re
 from datetime import UTC, tzinfo
 
 from lisbridge.errors import Unreadable
-from lisbridge.formats import hl7_message, profiles
+from lisbridge.formats import hl7_message, limits, profiles
 from lisbridge.formats.hl7_message import ORDERS, PADDING, Group, Message
 from lisbridge.formats.profiles import Profile
 from lisbridge.formats.reading import Format, Reading
@@ -46,6 +46,7 @@ def recognises(data: bytes, name: str) -> bool:
 
 
 def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
+    limits.check_segments(data)
     messages, found = hl7_message.split(data), []
     for count, message in enumerate(messages, 1):
         try:

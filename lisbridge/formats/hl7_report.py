@@ -13,7 +13,7 @@ from lisbridge.records import Naming, Order, Report, Status
 escaped = syntax_of("|", "^", "~", "\\", "&").escaped
 constant = lru_cache(1024)(escaped)  # for text that is the same in every report of an assay
 # OBX-11 and OBR-25. An order has no status for "wrong", so a retraction corrects it.
-STATUSES = {Status.FINAL: "FF", Status.CORRECTED: "CC", Status.WITHDRAWN: "WC"}
+STATUSES = {Status.FINAL: ("F", "F"), Status.CORRECTED: ("C", "C"), Status.WITHDRAWN: ("W", "C")}
 
 
 class Header(Struct, frozen=True):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from lisbridge.formats import limits
 from lisbridge.formats.grid import word
 from lisbridge.records import Observation, ResultSet, Scale, State
 
@@ -55,12 +56,13 @@ def not_detected(observation: Observation, note: str = "") -> Observation:
 
 def result_sets(reactions: Iterable[Reaction]) -> list[ResultSet]:
     found: dict[tuple[str, bool], ResultSet] = {}
-    users: dict[tuple[str, str], dict[str, ResultSet]] = {}  # of each target on each plate
+    users: dict[tuple[str, str], set[str]] = {}  # of each target on each plate
     contaminated: dict[tuple[str, str], str] = {}
     for reaction in reactions:
         observation, control = reaction.observation, reaction.control
         name = reaction.sample or (reaction.task if control else f"well {observation.place}")
         if (name, control) not in found:
+            limits.check(len(found) + 1, limits.MAX_SPECIMENS, "specimens")
             ignored = "" if reaction.sample or control else "The well has no sample name."
             found[name, control] = ResultSet(
                 name, [], scale=Scale.CT, control=control, ignored=ignored
@@ -68,13 +70,16 @@ def result_sets(reactions: Iterable[Reaction]) -> list[ResultSet]:
         found[name, control].observations.append(observation)
         target = (reaction.plate, observation.code)
         if not control:
-            users.setdefault(target, {})[name] = found[name, control]
+            users.setdefault(target, set()).add(name)
         elif reaction.no_template and observation.value is not None:
             contaminated[target] = (
                 f"the no-template control of {observation.code} amplified "
                 f"(Ct {observation.value:.1f} in well {observation.place})"
             )
+    failures: dict[str, list[str]] = {}
     for target, failure in contaminated.items():
-        for result_set in users.get(target, {}).values():
-            result_set.failures += (failure,)
+        for name in users.get(target, ()):
+            failures.setdefault(name, []).append(failure)
+    for name, own in failures.items():
+        found[name, False].failures = tuple(own)
     return list(found.values())

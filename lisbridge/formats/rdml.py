@@ -1,6 +1,7 @@
 """RDML, the exchange format of qPCR: XML, usually in a zip archive."""
 
 import io
+import re
 from collections.abc import Iterator
 from string import ascii_uppercase
 from xml.etree.ElementTree import Element, ParseError
@@ -14,6 +15,8 @@ from lisbridge.formats.reading import Format, Reading
 from lisbridge.formats.values import as_missing, number, observe
 from lisbridge.records import ResultSet
 
+CURVES = ("adp", "mdp")
+LONG_TAG = re.compile(rb"<[^<]{%d}" % limits.MB)
 MAX_DEPTH = 32
 MAX_KEPT = 500_000  # elements, the curves aside
 
@@ -30,11 +33,13 @@ def is_rdml(data: bytes) -> bool:
 
 def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
     if data.startswith(limits.ZIP):
-        members = limits.unzip(data)
+        members = limits.unzip(data, reading.room)
         data = members.get("rdml_data.xml") or next(filter(is_rdml, members.values()), b"")
         if not data:
             raise Unreadable(limits.OTHER_ARCHIVE)
     limits.check(data.count(b"<") + data.count(b"="), limits.MAX_TAGS, "XML tags")
+    if LONG_TAG.search(data):
+        raise Unreadable("An XML element is over the limit of 1 MiB.")
     try:
         root, cycles = parse(data)
     except DefusedXmlException:
@@ -58,10 +63,11 @@ def parse(data: bytes) -> tuple[Element, dict[Element, float]]:
             continue
         path.pop()
         element.tag = element.tag.rpartition("}")[2]
-        if element.tag in ("adp", "mdp") and path:
-            last = max(last, number(element.findtext("cyc", "")) or 0)
-            kept -= 1 + len(element)
-            path[-1].remove(element)
+        if element.tag == "data":
+            points = [child for child in element if child.tag in CURVES]
+            last = max([last, *(number(point.findtext("cyc", "")) or 0 for point in points)])
+            kept -= sum(1 + len(point) for point in points)
+            element[:] = [child for child in element if child.tag not in CURVES]
         elif element.tag == "run":
             cycles[element], last = last, 0.0
     return element, cycles

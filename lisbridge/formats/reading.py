@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from lisbridge.formats import limits
 from lisbridge.formats.profiles import Profile
 from lisbridge.records import ResultSet, Scale
 
@@ -29,6 +30,13 @@ class Reading(BaseModel):
     accept_test_messages: bool = Field(
         False, description="Classify messages that are marked as training or debugging."
     )
+    decimal: Literal[".", ","] | None = Field(None, description="Where a table leaves it open.")
+    dates: Literal["day-first", "month-first"] | None = Field(None, description="In tables.")
+    large_files: bool = Field(False, description="Raises the limits on a file's bytes and cells.")
+
+    @property
+    def room(self) -> limits.Room:
+        return limits.LARGE if self.large_files else limits.USUAL
 
     @field_validator("encoding")
     @classmethod
@@ -47,9 +55,6 @@ class Reading(BaseModel):
             f"{place} is {processing_id}, which marks a test message. "
             "Set `accept_test_messages: true` on the source to classify it."
         )
-
-    decimal: Literal[".", ","] | None = Field(None, description="Where a table leaves it open.")
-    dates: Literal["day-first", "month-first"] | None = Field(None, description="In tables.")
 
 
 @dataclass(frozen=True)

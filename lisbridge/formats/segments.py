@@ -28,7 +28,7 @@ class Syntax:
         self._special = re.compile(f"[{re.escape(''.join(map(chr, self._escapes)))}]")
         self._meanings |= {".br": "\n", "H": "", "N": ""}
         mark = re.escape(escape)
-        self._sequence = re.compile(rf"{mark}([FSRETHN]|\.br|X(?:[0-9A-Fa-f]{{2}})+){mark}")
+        self._sequence = re.compile(rf"{mark}([FSRETHN]|\.br|X(?:[0-9A-Fa-f]{{2}})++){mark}")
 
     def escaped(self, text: str) -> str:
         return text.translate(self._escapes) if self._special.search(text) else text

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lisbridge.errors import Unreadable
-from lisbridge.formats import headings, notation, plate, qpcr
+from lisbridge.formats import headings, limits, notation, plate, qpcr
 from lisbridge.formats.grid import Grid, Line, Row, cell, column, grids, trimmed, word
 from lisbridge.formats.notation import measured
 from lisbridge.formats.reading import Format, Reading
@@ -28,6 +28,7 @@ SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"
 DATE_AS_NAME = re.compile(
     r"(?i)\d\d?-(?:feb|mar|apr|sep|oct|nov|dec)|(?:mar|sep|oct|dec)-\d\d|\d{4}-\d\d-\d\d"
 )
+MOST_ORDERS, MOST_COLUMNS = 200, 200_000
 ABOUT_THE_ROW = ("patient", "order", "order_code", "collected", "control", "status", "unit", "well")
 
 
@@ -75,6 +76,7 @@ class Table:
     def __init__(self, grid: Grid, at: int, reading: Reading) -> None:
         self.at, self.reading = at, reading
         self.header = trimmed(grid.rows[at - 1])
+        limits.check(len(self.header), MOST_COLUMNS, "columns")
         self.lines = without_footer(grid.below(at))
         self.about = {role: self.find(getattr(headings, role.upper())) for role in ABOUT_THE_ROW}
         # Semicolons come from the countries where 1.234 can be over a thousand.
@@ -175,6 +177,7 @@ class Table:
             control = controls is not None and is_control((at, row), controls)
             key = (name, patient, collected and collected.date(), control)
             if key not in known:
+                limits.check(len(known) + 1, limits.MAX_SPECIMENS, "specimens")
                 owner = Patient(patient) if patient else None
                 known[key] = ResultSet(name, [], owner, collected=collected, control=control)
                 result_sets.append(known[key])
@@ -183,6 +186,7 @@ class Table:
                 order = Order(str(cell(row, codes)), str(cell(row, numbers)))
                 if order not in result_set.orders:
                     result_set.orders += (order,)
+                    limits.check(len(result_set.orders), MOST_ORDERS, "orders on one specimen")
             yield at, row, result_set
 
 

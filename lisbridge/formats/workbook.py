@@ -11,6 +11,8 @@ from lisbridge.errors import Unreadable
 from lisbridge.formats import limits
 
 MAX_PIECE = 4 * limits.MB
+MAX_STYLE_TAGS = 400_000
+HELD_WHOLE = re.compile(r"styles|workbook|Content_Types|\.rels")
 STREAMED = re.compile(rb"</(?:\w+:)?(?:row|si)>")
 
 
@@ -20,10 +22,10 @@ class Number(str):
     __slots__ = ()
 
 
-def sheets(data: bytes) -> dict[str, list[list[str]]]:
+def sheets(data: bytes, room: limits.Room) -> dict[str, list[list[str]]]:
     from openpyxl import load_workbook  # slow to import, and most files are text
 
-    check_size(data)
+    check_size(data, room)
     found: dict[str, list[list[str]]] = {}
     cells = 0
     try:
@@ -35,7 +37,7 @@ def sheets(data: bytes) -> dict[str, list[list[str]]]:
                 for row in sheet.rows:
                     rows.append(list(map(shown, row)))
                     cells += len(row) or 1
-                    limits.check(cells, limits.MAX_CELLS, "cells")
+                    limits.check(cells, room.cells, "cells")
                     limits.check(len(rows), limits.MAX_ROWS, "lines")
     except Unreadable:
         raise
@@ -44,9 +46,9 @@ def sheets(data: bytes) -> dict[str, list[list[str]]]:
     return found
 
 
-def check_size(data: bytes) -> None:
+def check_size(data: bytes, room: limits.Room) -> None:
     """openpyxl streams rows and strings, and holds each of them, and any other part, whole."""
-    members = limits.unzip(data)
+    members = limits.unzip(data, room)
     if "[Content_Types].xml" not in members:
         raise Unreadable(limits.OTHER_ARCHIVE)
     parts = [part for name, part in members.items() if not re.search("media/|calcChain", name)]
@@ -54,6 +56,8 @@ def check_size(data: bytes) -> None:
     for part in parts:
         ends = [0, *(match.end() for match in STREAMED.finditer(part)), len(part)]
         limits.check(max(b - a for a, b in pairwise(ends)), MAX_PIECE, "bytes in a row or part")
+    whole = [part for name, part in members.items() if HELD_WHOLE.search(name)]
+    limits.check(sum(part.count(b"<") for part in whole), MAX_STYLE_TAGS, "tags of styles")
 
 
 def shown(cell: Any) -> str:

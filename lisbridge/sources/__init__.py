@@ -6,6 +6,7 @@ from lisbridge.sources.base import Source
 from lisbridge.sources.folder import FolderSource
 from lisbridge.sources.http import HttpSource
 from lisbridge.sources.mllp import MllpSource
+from lisbridge.sources.sql import SqlSource
 
 
 @hookimpl
@@ -15,4 +16,5 @@ def lisbridge_sources() -> list[type[Source]]:
         AstmSource,
         FolderSource,
         HttpSource,
+        SqlSource,
     ]

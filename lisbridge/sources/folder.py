@@ -111,8 +111,8 @@ class FolderSource(Poller):
         with (self.folder / version.name).open("rb") as file:
             if still < settle * OPEN and has_writer(file):
                 return None
-            if version.size > MOST_BYTES:
-                problem = f"The file is over the limit of {MOST_BYTES >> 20} MiB. It lies in done/."
+            if version.size > (most := self.settings.room.size):
+                problem = f"The file is over the limit of {most >> 20} MiB. It lies in done/."
                 return Incoming(self.source, version.name, b"", problem)
             body = file.read(version.size)
             if Version.of(version.name, os.fstat(file.fileno())) != version:

@@ -14,6 +14,7 @@ from lisbridge.errors import Unreadable
 from lisbridge.formats import limits
 from lisbridge.formats.reading import Format, Reading
 from lisbridge.records import Patient, ResultSet, Scale
+from tests.formats.messages import astm, hl7
 from tests.formats.test_agilent import MRNA
 from tests.formats.test_qpcr import PLATE, RDML
 from tests.formats.test_rcc import LANE
@@ -72,12 +73,40 @@ def test_importing_is_light():
         (lambda: b"\n" * (limits.MAX_ROWS + 1), "lines"),
         (lambda: b'<!DOCTYPE r [<!ENTITY a "aa">]><rdml>&a;</rdml>', "entities"),
         (lambda: b"<rdml>" + b"<a>" * 1000, "levels"),
+        (lambda: b"<rdml" + b' a=""' * 300_000, "XML element"),
+        (lambda: zipped(**{"[Content_Types].xml": "<c/>" * 500_000}), "styles"),
+        (lambda: b"specimen" + b",A" * 300_000, "columns"),
+        (lambda: b"specimen," + b"G" * 100_000 + b"\nS,1" * 1000, "characters as read"),
+        (lambda: b"specimen,order,A\n" + b"".join(b"S,%d,1\n" % n for n in range(999)), "orders"),
+        (lambda: hl7(*["OBX"] * 300_000).encode(), "segments"),
+        (lambda: hl7("OBX" + "|" * 6_000_000).encode(), "punctuation"),
+        (lambda: hl7("PID|1||" + "1~" * 50_000, *["OBR|1||S"] * 1000).encode(), "shared"),
+        (lambda: astm("P|1|" + "1" * 100_000, *["O|1|S"] * 1000).encode(), "shared"),
+        (lambda: b"\x021H|\\^&\r" + b"\x05" * limits.MB, "frames"),
+        (lambda: b'{"resourceType":"Bundle","entry":[' + b"{}," * limits.MB, "JSON objects"),
+        (lambda: b'{"resourceType":"Patient","identifier":[{}%s]}' % (b",{}" * 100), "100"),
     ],
 )
 def test_limits(make, cause, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 10 * limits.MB)
+    monkeypatch.setattr(limits, "USUAL", limits.Room(limits.MAX_BYTES, limits.MAX_CELLS))
     with pytest.raises(Unreadable, match=cause):
         formats.read(make(), "file", Reading())
+
+
+def test_a_source_can_allow_large_files(monkeypatch):
+    monkeypatch.setattr(limits, "USUAL", limits.Room(size=1000, cells=3))
+    with pytest.raises(Unreadable, match="large_files: true"):
+        formats.read(TABLE, "t.csv", Reading())
+    assert formats.read(TABLE, "t.csv", Reading(large_files=True))
+
+
+def test_a_workbooks_entities_are_not_expanded():
+    members = limits.unzip(workbook(["specimen", "A"], ["S", 1]), limits.USUAL)
+    sheet = members["xl/worksheets/sheet1.xml"].replace(b"<v>1<", b"<v>&a;<")
+    members["xl/worksheets/sheet1.xml"] = b'<!DOCTYPE r [<!ENTITY a "1">]>' + sheet
+    with pytest.raises(Unreadable, match="not a readable XLSX"):
+        formats.read(zipped(**members), "file", Reading())
 
 
 FILES = [TABLE, workbook(["specimen", "A"], ["S", 1]), zipped(a=RDML)]

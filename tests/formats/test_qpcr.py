@@ -50,7 +50,15 @@ def sample(file):
     return formats.read((SHARED / "samples" / file).read_bytes(), file, Reading())
 
 
-@pytest.mark.parametrize("text", [PLATE, PLATE.replace("\t", ";").replace(".", ",")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLATE,
+        PLATE.replace("\t", ";").replace(".", ","),
+        PLATE.replace("\n", "\r"),
+        PLATE + "[Melt Curve]\nWell\tTm\n1\t80\t\tS9\tA\t\t12\n",
+    ],
+)
 def test_a_plate(text):
     first, second, blank, unnamed = read(text)
     assert wells(first) == [("A1", 25.123, State.EXACT), ("A2", None, State.MISSING)]
@@ -63,6 +71,11 @@ def test_a_plate(text):
 def test_without_curves_a_usual_last_cycle_is_not_detected():
     second = read(PLATE[PLATE.index("[Results]") :])[1]
     assert {o.state for o in second.observations} == {State.NOT_DETECTED}
+
+
+def test_n_a_beside_a_mean_of_zero_is_not_detected():
+    [one] = read("Well,Fluor,Target,Content,Sample,Cq,Cq Mean\nA01,SYBR,A,Unkn,S1,N/A,0.00\n")
+    assert wells(one) == [("A01", None, State.NOT_DETECTED)]
 
 
 def test_a_plate_cut_off_in_a_ct_is_refused():

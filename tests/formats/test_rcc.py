@@ -1,11 +1,13 @@
 """Lanes are made up, except the public files."""
 
 import csv
+import statistics
 
 import pytest
 
 from lisbridge import formats
 from lisbridge.errors import Unreadable
+from lisbridge.formats.rcc import LADDER
 from lisbridge.formats.reading import Reading
 from lisbridge.records import Scale
 from tests.support import SHARED, needs_shared
@@ -61,6 +63,11 @@ def test_a_lane_cut_short_is_refused():
         lane(LANE[:-20])
 
 
+def test_a_plexset_lane_is_refused_by_name():
+    with pytest.raises(Unreadable, match="PlexSet"):
+        lane(LANE.replace("Endogenous1,", "Endogenous8s,"))
+
+
 def test_a_sample_sheet_names_a_lane_by_its_file(tmp_path):
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("specimen,file\n007,a.RCC\n008,b\n")
@@ -81,6 +88,25 @@ def test_qc_figures_match_nacho():
         assert round(figures["fields_counted_percent"], 2) == float(row["FoV"])
         assert round(detection, 2) == float(row["LoD"])
         assert round(figures["positive_linearity_with_f"], 5) == float(row["PCL"])
+
+
+@needs_shared
+def test_positive_counts_give_nachos_factors():
+    rows = list(csv.DictReader((PUBLIC / "gse74821_nacho_qc.csv").read_text().splitlines()))
+    lanes = [public(PUBLIC / "gse74821_pam50" / row["IDFILE"]).observations for row in rows]
+    means = [statistics.geometric_mean(o.value for o in each if o.code in LADDER) for each in lanes]
+    expected = [float(row["Positive_factor"]) for row in rows]
+    assert [statistics.fmean(means) / mean for mean in means] == pytest.approx(expected)
+
+
+@needs_shared
+def test_every_other_version_gives_each_of_its_counts():
+    paths = [p for p in (PUBLIC / "odd").iterdir() if not p.name.startswith(("salmon", "SNV"))]
+    assert len(paths) == 4
+    for path in paths:
+        summary = path.read_text().split("Code_Summary>")[1].splitlines()[2:-1]
+        counts = [float(row[3]) for row in csv.reader(summary)]
+        assert [o.value for o in public(path).observations] == counts
 
 
 @needs_shared

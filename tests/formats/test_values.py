@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lisbridge import formats
+from lisbridge.formats.reading import Reading
 from lisbridge.formats.values import observe
 from lisbridge.records import State
 
@@ -55,3 +57,13 @@ def test_words():
 def test_any_text_has_a_value_only_if_it_is_exact(text, decimal):
     seen = observe("K", text, decimal=decimal)
     assert math.isfinite(seen.value) if seen.state is State.EXACT else seen.value is None
+
+
+def test_one_code_twice_is_kept_twice_whatever_its_unit():
+    table = b"specimen,code,value,unit\nS,Urea,5,mmol/L\nS,Urea,30,mg/dL\nS,Urea,5,mmol/L\n"
+    [one] = formats.read(table, "", Reading())
+    assert [(o.value, o.unit, o.place) for o in one.observations] == [
+        (5, "mmol/L", "replicate 1"),
+        (30, "mg/dL", "replicate 2"),
+        (5, "mmol/L", "replicate 3"),
+    ]
