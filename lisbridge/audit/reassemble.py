@@ -1,6 +1,6 @@
 """A past call's inputs, made again from the raw bytes under the configuration of the time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -24,6 +24,7 @@ from lisbridge.store import inbox, provenance, trail
 from lisbridge.store.bodies import StoredSet
 from lisbridge.store.cases import StoredCall
 from lisbridge.store.inbox import Message
+from lisbridge.store.transaction import Reader
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -81,12 +82,10 @@ class Reassembler:
         then, setup = self.then(first.configuration_id), batch.setup(first.setup_id)
         settings = then.assay(first.assay)
         assembler = Assembler(first.assay, settings, Panel(setup.inputs))
-        loaded = history.load(batch.tx, settings, [call.episode for call in calls])
-        pasts = {past.episode: past for past in loaded}
-        reading = Rereading(self, batch, [stored for past in loaded for stored in past.sets])
+        pasts = list(pasts_of(batch.tx, settings, calls))
+        reading = Rereading(self, batch, [stored for past in pasts for stored in past.sets])
         found = []
-        for call in calls:
-            past = pasts[call.episode].until(call.content.seen)
+        for call, past in zip(calls, pasts, strict=True):
             upgrades = {*then.upgrades, *(u for s in past.sets for u in reading.then(s).upgrades)}
             try:
                 past = past._replace(
@@ -103,6 +102,20 @@ class Inputs(NamedTuple):
     case: Case | Call  # a call is the "no call" that takes the plugin's place
     same: bool
     upgrades: list[str]  # of the software that read and assembled them
+
+
+def pasts_of(
+    tx: Reader, settings: AssaySettings, calls: Sequence[StoredCall]
+) -> Iterator[history.History]:
+    """What each call knew. A later message may have tied more specimens to its patient."""
+    own = {past.episode: past for past in history.of_episodes(tx, list({c.episode for c in calls}))}
+    for call in calls:
+        past, seen = own[call.episode], call.content.seen
+        if settings.gather:
+            known = [episode.until(seen) for episode in history.connected(tx, [past])]
+            orders = {case.episode: case for case in history.by_order(known, settings)}
+            past = orders.get(call.episode, past)
+        yield past.until(seen)
 
 
 def compare(assembler: Assembler, past: history.History, call: StoredCall) -> tuple[Any, bool]:
