@@ -55,7 +55,8 @@ def polls(path: Path) -> list[tuple[str, str, str]]:
         memory = f"{peak():.0f} MiB, from {before:.0f} MiB"
         source.poll()
         idle = timeit.timeit(source.poll, number=50) / 50
-        again = timeit.timeit(source.reconcile, number=1)
+        source.due = 0
+        again = timeit.timeit(source.poll, number=1)
         source.close()
     return [
         (f"a first poll of {ROWS:,} rows", f"{first:.1f} s", ""),

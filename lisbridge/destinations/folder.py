@@ -10,13 +10,13 @@ from pydantic import Field
 
 from lisbridge.destinations.base import Destination
 from lisbridge.destinations.flat import flat
+from lisbridge.destinations.mllp import Hl7Settings
 from lisbridge.formats import export, hl7_report
 from lisbridge.pipeline.deliver import Receipt, Unreachable
 from lisbridge.records import Report
-from lisbridge.settings.sections import DestinationSettings
 
 
-class FolderSettings(DestinationSettings):
+class FolderSettings(Hl7Settings):
     path: Path = Field(description="The folder to write to.")
     format: Literal["hl7", "csv", "json"] = Field("hl7", description="Also each file's extension.")
 
@@ -38,7 +38,7 @@ class FolderDestination(Destination):
     def content(self, report: Report) -> bytes:
         naming, kind = self.settings.naming(report), self.settings.format
         if kind == "hl7":
-            return hl7_report.write(report, naming)
+            return hl7_report.write(report, naming, self.settings.header)
         row, out = flat(report, naming), io.BytesIO()
         export.write([row], list(row), "csv" if kind == "csv" else "jsonl", out)
         return out.getvalue()

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from lisbridge import clock
 from lisbridge.pipeline.supersede import FINAL
-from lisbridge.records import Status
+from lisbridge.records import State, Status
 from lisbridge.sources.sql_message import Change, Polled, Row
 from lisbridge.sources.sql_settings import SqlSettings, is_control
 
@@ -89,7 +89,10 @@ class Comparison:
         return runs
 
     def archived(self, known: Known) -> bool:
-        return known.archived or (known.taken <= self.oldest and not self.exists(known.row.key))
+        """Whether a row is out of sight through age, or because `since` was moved past it."""
+        changed = moment(known.row)
+        aged = known.taken <= self.oldest or (changed and self.settings.is_history(changed))
+        return known.archived or bool(aged and not self.exists(known.row.key))
 
     def replicates(self, one: Row, other: Row, same_poll: bool) -> bool:
         if (one.patient, one.collected, one.run) != (other.patient, other.collected, other.run):
@@ -99,24 +102,32 @@ class Comparison:
             return len(statuses - {Status.WITHDRAWN}) < 2
         if not same_poll or len(statuses) > 1:
             return False
-        if not (":" in one.changed and ":" in other.changed):
-            return one.changed.isdecimal() and other.changed.isdecimal()
-        gap = datetime.fromisoformat(other.changed) - datetime.fromisoformat(one.changed)
-        return gap <= self.settings.replicates_within
+        first, second = moment(one), moment(other)
+        if isinstance(first, datetime) and isinstance(second, datetime):
+            gap = self.settings.aware(second) - self.settings.aware(first)
+            return gap <= self.settings.replicates_within
+        return None not in (first, second)  # a counter does not tell how long it has been
 
     def statements(self, was: Runs, now: Runs) -> Iterator[Statement]:
         """Numbers the runs in `now` again, so that the one that is stated last is the highest."""
+        if not was and len(now) == 1:
+            yield Statement([known.row for known in now[1]], Change.NEW)
+            return
         top = max([0, *was, *now])
-        settled = max((n for n, run in now.items() if self.settles(n, run, was)), default=0)
+        settled = max((n for n, run in now.items() if self.settles(run, was.get(n))), default=0)
         due = [n for n in sorted(now) if self.is_news(was.get(n), now[n], n < settled)]
-        lost = [n for n in was if n > settled and self.live(was[n]) and not self.live(now.get(n))]
-        if lost:
+        lost = [
+            n for n in was if n > settled and self.counted(was[n]) and not self.live(now.get(n))
+        ]
+        if lost:  # what stood has gone: withdraw it, and offer the run before it as a rerun
             yield Statement([k.row for k in now.get(max(lost), was[max(lost)])], Change.REMOVED)
             left = [n for n in now if n not in lost and (self.live(now[n]) or n == settled)]
-            due = due or sorted(left)[-1:]
+            if not any(self.counted(now[n]) for n in due):
+                due = sorted(left)[-1:] + due
         final = [k.row.changed for run in was.values() for k in run if self.is_final(k.row)]
         for offset, number in enumerate(due, 1):
-            old = [known.row for known in was.get(number, ())]
+            old = {known.row for known in was.get(number, ())}
+            # What changed comes first, since the first row names the message's patient.
             rows = sorted((known.row for known in now[number]), key=old.__contains__)
             # A rerun that only now gets its value or its final status is still a rerun.
             stood = len(was) == 1 or any(row.value and self.is_final(row) for row in old)
@@ -125,6 +136,16 @@ class Comparison:
             yield Statement(rows, Change.UPDATED if corrects else Change.NEW, late)
             for known in now[number]:
                 known.run = top + offset
+        self.bury(was, now)
+
+    def bury(self, was: Runs, now: Runs) -> None:
+        """A run that was cancelled in place goes below all others, so that it overrides none."""
+        bottom = min([0, *was])
+        for number, run in now.items():
+            if self.withdrawn(run) and not self.settles(run, was.get(number)):
+                bottom -= 1
+                for known in run:
+                    known.run = bottom
 
     def is_news(self, old: list[Known] | None, new: list[Known], superseded: bool) -> bool:
         if old is None:
@@ -134,16 +155,29 @@ class Comparison:
             return self.live(new) and any((k.row.value, k.row.unit) not in values for k in new)
         return self.live(new) and substance(old) != substance(new)
 
-    def settles(self, number: int, run: list[Known], was: Runs) -> bool:
+    def settles(self, run: list[Known], old: list[Known] | None) -> bool:
         """Whether it overrides every earlier run, as a final value or a notice of withdrawal."""
-        notice = not (self.live(run) or self.live(was.get(number)))
+        notice = self.withdrawn(run) and (old is None or self.withdrawn(old))
         return notice or any(self.is_final(known.row) for known in run)
+
+    def counted(self, run: list[Known]) -> bool:
+        """Whether the pipeline acts on it."""
+        return self.live(run) or self.withdrawn(run)
+
+    def withdrawn(self, run: list[Known]) -> bool:
+        return all(self.settings.status(known.row) is Status.WITHDRAWN for known in run)
 
     def is_final(self, row: Row) -> bool:
         return self.settings.status(row) in FINAL
 
     def live(self, run: list[Known] | None) -> bool:
-        return any(self.settings.status(known.row) is not Status.WITHDRAWN for known in run or ())
+        """Whether it holds a value, and not only a promise of one."""
+        said = (self.settings.observation(known.row) for known in run or ())
+        return any(
+            o.status is not Status.WITHDRAWN
+            and (o.status, o.state) != (Status.PRELIMINARY, State.MISSING)
+            for o in said
+        )
 
 
 def by_run(rows: list[Known]) -> Runs:
@@ -163,6 +197,12 @@ def identities(rows: Iterable[Row]) -> Iterator[tuple[str, int]]:
 
 def substance(run: list[Known]) -> Counter[Row]:
     return Counter(replace(known.row, changed="") for known in run)
+
+
+def moment(row: Row) -> datetime | float | None:
+    if row.changed[4:5] == "-":
+        return datetime.fromisoformat(row.changed)
+    return float(row.changed) if row.changed else None
 
 
 def natural(text: str) -> tuple[int, str]:

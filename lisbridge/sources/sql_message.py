@@ -38,3 +38,4 @@ class Polled(Struct, omit_defaults=True):
     rows: list[Row]
     polled: datetime
     late: bool = False  # older than a final value that was already there
+    undated: bool = False  # there at the first poll, with no time of change

@@ -79,6 +79,9 @@ class SqlSettings(PollerSettings, LisSettings):
     since: Annotated[int | datetime, BeforeValidator(time_or_number)] = Field(
         description="Rows from before this date are history, and are not reported again."
     )
+    accept_undated: bool = Field(
+        False, description="Classify rows that had no time of change at the first poll."
+    )
     every: Duration = Field(timedelta(seconds=5), description="How often to look.")
     overlap: Duration = Field(
         timedelta(minutes=1), description="How far each poll looks back for late commits."
@@ -107,6 +110,14 @@ class SqlSettings(PollerSettings, LisSettings):
             )
         return self
 
+    def aware(self, time: datetime) -> datetime:
+        return time if time.tzinfo else time.replace(tzinfo=self.timezone or UTC)
+
+    def is_history(self, changed: datetime | float) -> bool:
+        if isinstance(self.since, int):
+            return not isinstance(changed, datetime) and changed < self.since
+        return isinstance(changed, datetime) and self.aware(changed) < self.aware(self.since)
+
     @cached_property
     def meanings(self) -> dict[str, Status]:
         return {said.casefold(): Status(meant) for said, meant in self.statuses.items()}
@@ -121,6 +132,11 @@ class SqlSettings(PollerSettings, LisSettings):
             message = msgspec.json.decode(data, type=Polled)
         except msgspec.DecodeError:
             raise Unreadable("A `sql` source reads only the rows that it polled.") from None
+        if message.undated and not self.accept_undated:
+            raise Unreadable(
+                f"{name} was there at the first poll with no time of change, so it may be older "
+                "than `since`. To classify it, set `accept_undated: true` and reprocess it."
+            )
         first = message.rows[0]
         if not (first.specimen and first.code):
             raise Unreadable(f"{name} has no {'code' if first.specimen else 'specimen id'}.")

@@ -98,19 +98,15 @@ class LisTable:
 
     def _dated(self, value: Any) -> str | None:
         """A row's time in UTC: empty if it has none, and None if it is before `since`."""
-        since = self.settings.since
-        if isinstance(since, int):
-            return "" if not isinstance(value, NUMBERS) else str(value) if value >= since else None
+        if isinstance(value, NUMBERS):
+            return None if self.settings.is_history(float(value)) else str(value)
         time = parsed(value) if isinstance(value, str) else self.stamp(value)
         if not (isinstance(time, datetime) and 1 < time.year < 9999):
             return ""
-        if self.aware(time) < self.aware(since):
+        if self.settings.is_history(time):
             return None
         whole_day = len(str(value)) == len("2027-01-31")
-        return str(value) if whole_day else self.aware(time).astimezone(UTC).isoformat()
-
-    def aware(self, time: datetime) -> datetime:
-        return time if time.tzinfo else time.replace(tzinfo=self.zone)
+        return str(value) if whole_day else self.settings.aware(time).astimezone(UTC).isoformat()
 
     def rows(self, values: Sequence[Any]) -> list[Row]:
         if (changed := self.dated(values[-1])) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import LargeBinary, Table, bindparam, select
+from sqlalchemy import LargeBinary, Table, Text, bindparam, select
 
 from lisbridge.store import provenance
 from lisbridge.store.inbox import KEYS
@@ -17,7 +17,6 @@ polled_specimens = Table(
     key("source"),
     key("specimen"),
     required("digest", LargeBinary),  # of its rows in the LIS; empty once they have all gone
-    required("taken", Int),
     required("body", LargeBinary),
 )
 # Tells a row that moved to another specimen from a new one.
@@ -37,13 +36,18 @@ class Cursor(NamedTuple):
     begun: int = 0  # 1 once the whole table has been read
 
 
-SOURCE = bindparam("of", type_=polls.c.source.type)
+SOURCE = bindparam("of", type_=Text)
 known = polled_specimens.c
 CURSOR = select(polls).where(polls.c.source == SOURCE)
-DIGESTS = select(known.specimen, known.digest, known.taken).where(known.source == SOURCE)
-SOME_DIGESTS = DIGESTS.where(known.specimen.in_(KEYS))
-PAGE = DIGESTS.where(known.specimen > bindparam("after")).order_by(known.specimen).limit(2000)
-BODIES = select(known.specimen, known.body).where(known.source == SOURCE, known.specimen.in_(KEYS))
+THESE = (known.source == SOURCE, known.specimen.in_(KEYS))
+DIGESTS = select(known.specimen, known.digest).where(*THESE)
+BODIES = select(known.specimen, known.body).where(*THESE)
+PAGE = (
+    select(known.specimen)
+    .where(known.source == SOURCE, known.specimen > bindparam("after"), known.digest != b"")
+    .order_by(known.specimen)
+    .limit(500)
+)
 OWNERS = select(polled_keys.c.specimen).where(
     polled_keys.c.source == SOURCE, polled_keys.c.row_key.in_(KEYS)
 )
@@ -61,11 +65,12 @@ def advance(tx: Writer, old: Cursor, begun: int) -> Cursor:
 
 
 def digests(tx: Reader, source: str, specimens: Sequence[str]) -> dict[str, bytes]:
-    return {row[0]: row[1] for row in tx.among(SOME_DIGESTS, specimens, of=source)}
+    return {row[0]: row[1] for row in tx.among(DIGESTS, specimens, of=source)}
 
 
-def specimens_after(tx: Reader, source: str, after: str) -> Sequence[tuple[str, bytes, int]]:
-    return tx.rows(PAGE, of=source, after=after)
+def specimens_after(tx: Reader, source: str, after: str) -> list[str]:
+    """The next few of those that had rows in the LIS."""
+    return [row[0] for row in tx.rows(PAGE, of=source, after=after)]
 
 
 def bodies(tx: Reader, source: str, specimens: Sequence[str]) -> dict[str, bytes]:

@@ -65,7 +65,8 @@ def test_values_fit_their_columns(db, table):
 def test_the_lis_own_waiting_row_is_filled_and_no_other_is_touched(db, table):
     db.execute(
         "INSERT INTO calls (c_specimen, c_test, c_patient, c_label) VALUES"
-        " ('00123', 'renal', 'P1', NULL), ('00123', 'K', 'P1', '4'), ('00123', 'renal', 'P0', 'old')"
+        " ('00123', 'renal', 'P1', NULL), ('00123', 'K', 'P1', '4'),"
+        " ('00123', 'renal', 'P0', 'old')"
     )
     table("patient", "case").send(REPORT)
     assert rows(db, "c_label, c_case") == [("4", None), ("clear_cell", "C1"), ("old", None)]

@@ -12,6 +12,7 @@ from lisbridge.sources.sql import SqlSource
 from lisbridge.sources.sql_settings import SqlSettings
 from lisbridge.store.lis import Lis, LisFailure
 from tests.bench import CLEAR_CELL
+from tests.certificates import Authority
 from tests.lis_database import SOURCE, Polling, lis_database, on_every_lis
 from tests.support import free_port
 
@@ -91,6 +92,13 @@ def test_errors_quote_no_row_and_no_password(db):
     with pytest.raises(LisbridgeError, match="No connection") as caught:
         SqlSource.probe(settings(db.url.replace("lab@", "hunter2:hunter2@")))
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("db", ["postgresql", "mariadb"], indirect=True)
+def test_a_url_that_asks_for_tls_never_falls_back(db, tmp_path):
+    asks = "sslmode=require" if "postgresql" in db.url else f"ssl_ca={Authority(tmp_path).ca}"
+    with pytest.raises(LisbridgeError, match="SSL"):
+        SqlSource.probe(settings(f"{db.url}?{asks}"))
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mariadb"])

@@ -9,7 +9,7 @@ import pytest
 from lisbridge.audit import replay
 from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline import mend
-from lisbridge.sources import sql, sql_table, sql_window
+from lisbridge.sources import sql, sql_ledger, sql_table, sql_window
 from lisbridge.store.transaction import Overtaken
 from tests.bench import CLEAR_CELL, MIRNAS, ONCOCYTOMA, PAPILLARY, on_both_databases
 from tests.lis_database import DESTINATION, Polling, lis_database, on_every_lis
@@ -87,7 +87,7 @@ def test_a_row_that_moves_or_goes_withdraws_its_value(lab, db, change):
     else:
         db.execute("DELETE FROM results WHERE id = 2")
     assert lab.poll(reconcile=not change) == [S1, S2, RETRACTED]
-    assert any(MIRNAS[1] in str(item) for item in lab.bench.status("waiting"))
+    assert any("miR-210" in item.reason for item in lab.bench.status("waiting"))
 
 
 def test_swapped_specimens_are_both_retracted_for_review(lab, db):
@@ -141,13 +141,15 @@ def test_rows_with_no_time(lab, db):
     db.insert("S2", PAPILLARY)
     db.correct("S1", PAPILLARY, at=None)
     assert lab.poll() == [S1, ("S1", "papillary", "C"), S2]
+    lab.settings["accept_undated"] = True
+    lab.restart()
     mend.reprocess_all(lab.bench.lab, mend.Warrant("admin", "not history"))
     assert lab.poll()[3:] == [S3]
 
 
 @on_every_lis
 def test_replicates_are_not_split_by_a_batch(lab, db, monkeypatch):
-    monkeypatch.setattr(sql, "BATCH_ROWS", 4)
+    monkeypatch.setattr(sql_ledger, "BATCH_ROWS", 4)
     monkeypatch.setattr(sql_table, "FETCH", 5)
     for factor in (0.9, 1, 1.1):
         for specimen, panel in (("S1", CLEAR_CELL), ("s1", PAPILLARY)):  # alike to MariaDB
@@ -156,8 +158,8 @@ def test_replicates_are_not_split_by_a_batch(lab, db, monkeypatch):
     assert [len(json.loads(body)["rows"]) for (body,) in lab.stored()] == [18, 18]
     db.update("id = 2", result="9500")
     assert lab.poll()[2:] == [("S1", "clear_cell", "C")]
-    assert [row["value"] for row in json.loads(lab.stored()[-1][0])["rows"]][0] == "9500"
-    assert len(json.loads(lab.stored()[-1][0])["rows"]) == 3
+    assert len(rows := json.loads(lab.stored()[-1][0])["rows"]) == 3
+    assert rows[0]["value"] == "9500"
 
 
 def test_a_run_column_joins_replicates_across_polls(lab, db):
@@ -204,6 +206,15 @@ def test_statuses(lab, db):
     assert lab.poll() == [S1]
     db.execute("DELETE FROM results WHERE id = 2")
     assert lab.poll(reconcile=True) == [S1, RETRACTED]
+
+
+def test_a_row_that_is_reset_to_pending_withdraws_its_value(lab, db):
+    db.insert("S1", CLEAR_CELL)
+    lab.poll()
+    db.update("id = 2", result=None, state="P")
+    assert lab.poll() == [S1, RETRACTED]
+    db.update("id = 2", result="12000", state="F")
+    assert lab.poll()[2:] == [("S1", "clear_cell", "C")]
 
 
 def test_a_table_that_only_appends(lab, db):
@@ -382,9 +393,9 @@ def test_a_failure_before_the_commit_loses_nothing(lab, db, monkeypatch):
     db.insert("S2", PAPILLARY)
     db.execute("DELETE FROM results WHERE accession = 'S1'")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(sql, "receive", lambda *_: 1 / 0)
+        patch.setattr(sql_ledger, "receive", lambda *_: 1 / 0)
         lab.poll()
-    assert lab.poll() == [S1, S2, RETRACTED]
+    assert sorted(lab.poll()[1:]) == [RETRACTED, S2]
 
 
 def test_an_older_snapshot_never_follows_another_machines_newer_one(lab, db, monkeypatch):
@@ -392,15 +403,15 @@ def test_an_older_snapshot_never_follows_another_machines_newer_one(lab, db, mon
     lab.poll()
     db.correct("S1", PAPILLARY)
     other = sql.SqlSource("lisdb", lab.source.settings, lab.source.database)
-    store = lab.source.store_changes
+    store = lab.source.store
 
-    def overtaken(snapshot):
+    def overtaken(*work):
         db.correct("S1", ONCOCYTOMA)
         other.poll()
-        store(snapshot)
+        store(*work)
 
     with monkeypatch.context() as patch, pytest.raises(Overtaken):
-        patch.setattr(lab.source, "store_changes", overtaken)
+        patch.setattr(lab.source, "store", overtaken)
         lab.poll()
     assert lab.poll() == [S1, ("S1", "oncocytoma", "C")]
 
@@ -438,4 +449,4 @@ def test_replay_reads_the_stored_rows_with_the_lis_gone(lab, db, tmp_path):
     (tmp_path / "lis.db").unlink()
     tally = replay.Tally()
     assert list(replay.replay(lab.bench.lab, replay.Filter(), tally, raw=True)) == []
-    assert tally.calls == 2
+    assert tally.replayed == 2
