@@ -8,7 +8,7 @@ import typer
 
 from lisbridge.cli import read, train
 from lisbridge.cli.classify import ModelOption, Pairs, Plugin, bound
-from lisbridge.cli.common import CONFIG, Config, Json, cell, show
+from lisbridge.cli.common import CONFIG, Config, Json, acting, cell, show
 from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
@@ -79,10 +79,9 @@ def validate(
         measure(assay, assay.criteria, context.params)
         return
 
-    from lisbridge.pipeline.lab import open_lab
     from lisbridge.pipeline.validations import criteria_for, record_validation
 
-    with open_lab(config) as lab:
+    with acting(config) as lab:
         assay = as_configured(lab, assay, platform)
         criteria = criteria_for(lab, assay, platform)
         run = attested if attest else measure
