@@ -46,17 +46,22 @@ def candidate_of(entry: Entry, model: str | None) -> Assay:
 
 
 def in_shadow(
-    lab: Lab, assay: str, model: str | None = None, most: int | None = None
+    lab: Lab,
+    assay: str,
+    model: str | None = None,
+    most: int | None = None,
+    latest: int | None = None,
 ) -> Comparison:
-    """From the calls that the candidate made while it ran in shadow."""
+    """From the calls that the candidate made in shadow, among the lab's `latest` calls or all."""
     entry = lab.entry(assay)
     candidate = candidate_of(entry, model).model
     names = entry.assay.model.name, candidate.name
     with lab.database.read() as view:
         if not (setups := watched.setups_of(view, assay, candidate.digest)):
             return Comparison(*names, {}, [])
-        counts = watched.shadow_counts(view, setups)
-        return Comparison(*names, counts, watched.shadow_changes(view, setups, most))
+        after = watched.latest_call(view, skip=latest) if latest else 0
+        counts = watched.shadow_counts(view, setups, after)
+        return Comparison(*names, counts, watched.shadow_changes(view, setups, after, most))
 
 
 def over_archive(

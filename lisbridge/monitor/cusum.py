@@ -5,6 +5,7 @@ alarm begins at 1, and ends when the sum is back at 0.
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ def event_steps(seen: float, cases: int, rate: float) -> tuple[float, float]:
     return without / limit, (without + math.log(ODDS)) / limit
 
 
+@cache
 def normal_limit(slack: float, cases: int, rate: float) -> float:
     """For steps of z less the slack, where z was standardised on so many cases.
 
@@ -56,3 +58,14 @@ def normal_limit(slack: float, cases: int, rate: float) -> float:
     power = np.minimum(2 * drift * (limits[:, None] + OVERSHOOT), 700)
     rates = (2 * drift**2 / (np.expm1(power) - power)) @ weights / weights.sum()
     return float(limits[min(int(np.sum(rates > rate)), len(limits) - 1)])
+
+
+def tail_factor(steps: Floats, slack: float) -> float:
+    """How much wider the limit must be for steps like these than for normal ones.
+
+    A sum passes h about as often as exp(-θh), where the mean of exp(θ × step) is 1 (Lundberg).
+    For normal steps θ is twice the slack.
+    """
+    shares = np.linspace(1, 0.01, 100)
+    holds = np.exp(np.outer(2 * slack * shares, steps)).mean(axis=1) <= 1
+    return float(1 / np.max(shares * holds, initial=shares[-1]))

@@ -1,6 +1,5 @@
 """The charts that a validation cohort gives, and each new specimen's step on them."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,14 +7,12 @@ import numpy as np
 
 from lisbridge.assay import Case, matrix
 from lisbridge.assay.criteria import Baseline, Spread
-from lisbridge.monitor import surprise
-from lisbridge.monitor.cusum import Flags, Floats, event_steps, normal_limit
+from lisbridge.monitor.cusum import Floats, event_steps
+from lisbridge.monitor.shifts import FEWEST_CASES, Alone, Together
 from lisbridge.settings.monitoring import Drift
 
 FALSE_ALARMS = 1 / 50_000  # for each specimen, over all charts: half on inputs, half on calls
-FEWEST_CASES = 30  # with fewer, an input's centre is too uncertain to measure against
-LARGEST_Z = 3.0  # so that no single specimen raises an alarm
-TIE = 1e-9
+FARTHEST = 1e30  # so that an absurd value cannot overflow when it is squared
 
 
 class Chart(NamedTuple):
@@ -38,10 +35,13 @@ class Detector:
             ),
             Chart("no_calls", "more cases get no call"),
         ]
-        self.inputs: Residuals | Signs = Signs(baseline.cases, len(self.names))
+        rate = FALSE_ALARMS / 2 / max(2 * len(self.names), 1)
+        self.inputs: Alone | Together
         if self.names and len(baseline.vectors) >= FEWEST_CASES:
             values = centred(np.array(baseline.vectors, dtype=float), self.spreads)
-            self.inputs = Residuals(values, [label or "" for label in baseline.labels])
+            self.inputs = Together(values, [label or "" for label in baseline.labels], rate)
+        else:
+            self.inputs = Alone(self.spreads, rate)
 
         called = max(sum(baseline.calls.values()), 1)
         seen = [baseline.calls.get(label, 0) for label in self.labels]
@@ -58,8 +58,7 @@ class Detector:
 
         calls = np.array([label or "" for label in labels], dtype=str)[:, None]
         same, none = calls == np.array(self.labels), calls == ""
-        events: Flags = np.hstack([same, ~same, none])
-        mix = np.where(events, self.with_event, self.without)
+        mix = self.without + np.hstack([same, ~same, none]) * (self.with_event - self.without)
         mix[:, :-1] *= ~none
         return np.hstack([inputs, mix])
 
@@ -71,63 +70,4 @@ def centred(values: Floats, spreads: Sequence[Spread]) -> Floats:
         if spread.log:
             column[:] = np.log2(np.maximum(column, 0) + spread.offset)
         column -= spread.centre
-    return values
-
-
-def chart_rate(inputs: int) -> float:
-    return FALSE_ALARMS / 2 / (2 * max(inputs, 1))
-
-
-class Signs:
-    """For a large panel: whether an input falls above or below the cohort's median."""
-
-    def __init__(self, cases: int, inputs: int) -> None:
-        self.without, self.with_event = event_steps(cases / 2, cases, chart_rate(inputs))
-
-    def steps(self, values: Floats) -> Floats:
-        return np.where(np.hstack([values > TIE, values < -TIE]), self.with_event, self.without)
-
-
-class Residuals:
-    """For a small panel: each input against the others, tuned to find a two-fold shift."""
-
-    def __init__(self, values: Floats, groups: Sequence[str]) -> None:
-        present, inputs = np.isfinite(values), values.shape[1]
-        values, cases = np.nan_to_num(values), present.sum(axis=0)
-        deviation = values.std(axis=0)
-        self.unit = np.where(deviation > TIE, deviation, 1)
-        standard, bells, twofold = values / self.unit, np.array(groups), np.diag(1 / self.unit)
-        self.mixture = surprise.fit(standard, bells)
-        shifts = np.vstack([np.zeros(inputs), twofold, -twofold])
-        usual, *shifted = surprise.held_out(standard, bells, shifts)
-
-        own = [usual[present[:, j], j] for j in range(inputs)]
-        self.low, self.high = np.array([limits_of(scores) for scores in own]).T
-        kept = [np.clip(scores, self.low[j], self.high[j]) for j, scores in enumerate(own)]
-        self.mean = np.array([scores.mean() if scores.size else 0 for scores in kept])
-        self.sd = np.array([scores.std() if scores.size else 0 for scores in kept])
-        # An input that never varied has no noise to measure, so any change in it counts in full.
-        constant = (deviation <= TIE) | (self.sd <= TIE)
-        self.low[constant], self.high[constant], self.sd[constant] = -LARGEST_Z, LARGEST_Z, 1
-
-        effects = [self.z(s)[present[:, j % inputs], j].sum() for j, s in enumerate(shifted)]
-        counts = np.tile(np.maximum(cases, 1), 2)
-        # Half the shift is the best slack, but it must stay clear of the error in the mean.
-        self.slack = np.maximum(np.minimum(effects / counts / 2, 1), 3.5 / np.sqrt(counts))
-        charts = zip(self.slack, counts, strict=True)
-        self.limits = np.array([normal_limit(*chart, chart_rate(inputs)) for chart in charts])
-        self.limits[counts < FEWEST_CASES] = math.inf
-
-    def z(self, scores: Floats) -> Floats:
-        z = (np.clip(scores, self.low, self.high) - self.mean) / self.sd
-        return np.hstack([z, -z])
-
-    def steps(self, values: Floats) -> Floats:
-        z = self.z(self.mixture.scores(values / self.unit))
-        return np.asarray((z - self.slack) / self.limits)
-
-
-def limits_of(scores: Floats) -> tuple[float, float]:
-    if not scores.size:
-        return 0, 0
-    return scores.mean() - LARGEST_Z * scores.std(), scores.mean() + LARGEST_Z * scores.std()
+    return np.clip(values, -FARTHEST, FARTHEST)

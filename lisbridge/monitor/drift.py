@@ -9,7 +9,8 @@ from msgspec import Struct
 from lisbridge.assay import AMBIGUOUS
 from lisbridge.assay.measure import listed
 from lisbridge.monitor.cusum import Sums, advance
-from lisbridge.monitor.detector import FEWEST_CASES, Chart, Detector
+from lisbridge.monitor.detector import Chart, Detector
+from lisbridge.monitor.shifts import FEWEST_CASES
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.standing import standing
 from lisbridge.settings.load import Entry
@@ -19,6 +20,7 @@ from lisbridge.store.transaction import Reader
 from lisbridge.store.watched import Sighting
 
 BATCH = 2000
+BATCH_STEPS = 1_000_000  # calls times charts, which bounds the memory for a large panel
 DRIFT = "drift"  # the kind of alert
 
 
@@ -116,13 +118,14 @@ class Watch:
 
     def follow(self, entry: Entry, platform: str, validation: int, detector: Detector) -> bool:
         """True if there are more calls to read."""
+        most = min(BATCH, 1 + BATCH_STEPS // len(detector.charts))
         with self.lab.database.read() as view:
             before = progress(view, entry.name, platform, validation)
             if (latest := watched.latest_call(view)) <= before.seen and before.signals:
                 return False
             setups = watched.setups_of(view, entry.name, entry.assay.model.digest)
-            batch = watched.first_calls(view, setups, before.seen, BATCH)
-        more = len(batch) == BATCH
+            batch = watched.first_calls(view, setups, before.seen, most)
+        more = len(batch) == most
         own = [call for call in batch if platform in call.gist.platforms]
         signals, reached = moved(detector, before.signals, own)
         seen = batch[-1].id if more else max(latest, before.seen)

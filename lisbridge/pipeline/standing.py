@@ -26,7 +26,7 @@ def standing(tx: Reader, assay: Assay) -> dict[str, Standing]:
     for row in validations.newest_first(tx, assay.model.digest):
         if row.platform in decided:
             continue
-        if not (changed := differences(assay, validations.options(tx, row.id))):
+        if not (changed := differences(assay, validations.options(tx, row))):
             decided[row.platform] = Standing(row.id) if row.passed else not_validated(row.platform)
         elif row.passed:
             but = f" with these options: {listed(changed, '; ')}"

@@ -47,8 +47,8 @@ def setups_of(tx: Reader, assay: str, digest: str) -> list[int]:
     return [row.id for row in tx.rows(query)]
 
 
-def latest_call(tx: Reader) -> int:
-    return tx.scalar(select(func.max(calls.c.id))) or 0
+def latest_call(tx: Reader, skip: int = 0) -> int:
+    return tx.scalar(select(calls.c.id).order_by(calls.c.id.desc()).offset(skip).limit(1)) or 0
 
 
 def first_calls(tx: Reader, setup_ids: Sequence[int], after: int, most: int) -> list[Sighting]:
@@ -61,26 +61,32 @@ def first_calls(tx: Reader, setup_ids: Sequence[int], after: int, most: int) -> 
     return [Sighting(call_id, label, decode_gist(body)) for call_id, label, body in rows]
 
 
-def beside_live(setup_ids: Sequence[int], *columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
+def beside_live(
+    setup_ids: Sequence[int], after: int, *columns: ColumnElement[Any]
+) -> Select[*tuple[Any, ...]]:
     """Shadow calls, each with the live call that it ran beside, if that one is still current."""
     case = (cases.c.episode == calls.c.episode) & (cases.c.assay == calls.c.assay)
     return (
         select(*columns)
         .select_from(calls.join(live, live.c.id == calls.c.shadow_of).join(cases, case))
-        .where(calls.c.id > min(setup_ids), calls.c.setup_id.in_(setup_ids))
+        .where(calls.c.id > max(after, min(setup_ids)), calls.c.setup_id.in_(setup_ids))
         .where(cases.c.call_id == live.c.id)
     )
 
 
-def shadow_counts(tx: Reader, setup_ids: Sequence[int]) -> dict[tuple[str | None, str | None], int]:
+def shadow_counts(
+    tx: Reader, setup_ids: Sequence[int], after: int
+) -> dict[tuple[str | None, str | None], int]:
     labels = live.c.label, calls.c.label
-    query = beside_live(setup_ids, *labels).add_columns(func.count()).group_by(*labels)
+    query = beside_live(setup_ids, after, *labels).add_columns(func.count()).group_by(*labels)
     return {(old, new): count for old, new, count in tx.rows(query)}
 
 
-def shadow_changes(tx: Reader, setup_ids: Sequence[int], most: int | None) -> list[Change]:
+def shadow_changes(
+    tx: Reader, setup_ids: Sequence[int], after: int, most: int | None
+) -> list[Change]:
     columns = live.c.id, live.c.specimen, live.c.label, calls.c.label, cases.c.label
-    query = beside_live(setup_ids, *columns).add_columns(REPORTED, calls.c.body)
+    query = beside_live(setup_ids, after, *columns).add_columns(REPORTED, calls.c.body)
     query = query.where(live.c.label.is_distinct_from(calls.c.label)).order_by(calls.c.id)
     return [
         Change._make((*row, label if sent else None, decode_classification(body).call.reason))

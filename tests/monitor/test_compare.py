@@ -37,6 +37,7 @@ def test_a_shadow_call_is_stored_and_compared_and_never_sent(bench, candidate):
     found = compare.in_shadow(bench.lab, "renal")
     assert (found.changed, found.total) == (1, 2)
     assert changes(found) == [("S1", "clear_cell", "papillary", "clear_cell")]
+    assert compare.in_shadow(bench.lab, "renal", latest=2).total == 1
 
 
 def test_a_shadow_call_cannot_be_signed(bench, candidate):
