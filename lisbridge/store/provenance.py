@@ -3,18 +3,12 @@
 from typing import Any
 
 import msgspec
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from lisbridge.assay import Model
 from lisbridge.store.bodies import Setup
 from lisbridge.store.tables import configurations, models, setups, validations
 from lisbridge.store.transaction import Reader, Writer, to_json
-
-VERDICTS = (
-    select(validations.c.platform, validations.c.id, validations.c.passed)
-    .where(validations.c.model == bindparam("model"))
-    .order_by(validations.c.id)
-)
 
 
 def keep_configuration(tx: Writer, document: dict[str, Any]) -> int:
@@ -51,12 +45,6 @@ def model(tx: Reader, digest: str) -> Model:
 def setup(tx: Reader, setup_id: int) -> Setup:
     body = tx.scalar(select(setups.c.body).where(setups.c.id == setup_id))
     return msgspec.json.decode(body, type=Setup)
-
-
-def standing_validations(tx: Reader, digest: str) -> dict[str, int]:
-    """By platform, the id of the model's latest validation, if that one passed."""
-    latest = {row.platform: row for row in tx.rows(VERDICTS, model=digest)}
-    return {platform: row.id for platform, row in latest.items() if row.passed}
 
 
 def validation_body(tx: Reader, validation_id: int) -> str:
