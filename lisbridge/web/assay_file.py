@@ -15,6 +15,7 @@ from lisbridge.store.transaction import Reader
 
 SHOWN = 20
 CONTROLS = 120
+COMPARED = 10_000  # the lab's latest calls, among which the shadow model's are counted
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -70,5 +71,5 @@ def assay_file(lab: Lab, entry: Entry) -> AssayFile:
         qc.series(lab, name, CONTROLS) if state else [],
         qc.released_since(lab, name, most=SHOWN + 1) if state and not state.in_order else [],
         drift.state(lab, name),
-        compare.in_shadow(lab, name, most=SHOWN) if entry.shadow else None,
+        compare.in_shadow(lab, name, most=SHOWN, latest=COMPARED) if entry.shadow else None,
     )

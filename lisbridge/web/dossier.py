@@ -82,7 +82,7 @@ def dossier(lab: Lab, specimen: str, actor: str) -> Dossier:
 
 def case_files(view: Reader, specimen: str) -> list[CaseFile]:
     rows = sorted(overview.cases_of(view, specimen), key=in_order)
-    issued = reports_of(view, specimen)
+    issued = reports_of(view, specimen) if rows else []  # a control has none, and many events
     wanted = {row.call_id for row in rows if row.call_id} | {i.report.call_id for i in issued}
     calls = cases.fetch_calls(view, list(wanted))
     by_case = defaultdict(list)

@@ -1,5 +1,6 @@
 """The console's own process."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -59,5 +60,6 @@ def main(pipe: Connection, listener: socket.socket) -> None:
     )
     config.load()
     config.ssl = tls
+    gc.freeze()  # or now and then a page waits while the collector walks every module
     log.info(LISTENING)
     uvicorn.Server(config).run([listener])

@@ -167,7 +167,7 @@ def test_an_assay_shows_its_validation_qc_and_shadow(bench, console):
     assert "In order" in viewer.words("/assays/renal")
     bench.send(oru("QC", {"miR-221": 3900}, patient=""))
     page = words(answer := viewer.get("/assays/renal"))
-    for part in ("Validated array", "Not in order", "last good run: S1", "change 0 of 1 calls"):
+    for part in ("Validated array", "Not in order", "last good run: S1", "change 0 of 1 recent"):
         assert part in page
     assert answer.text.count('<path class="flag"') == answer.text.count('<circle class="dot"') == 1
     assay = console.program("viewer").get("/api/v1/assays/renal").json()

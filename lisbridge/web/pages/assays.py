@@ -1,6 +1,7 @@
 """Assays, the suspend switch, and the configuration, which is shown and never edited."""
 
 import json
+from functools import partial
 from pathlib import PurePath
 
 import yaml
@@ -14,6 +15,8 @@ from lisbridge.web.downloads import attachment
 from lisbridge.web.situation import release_mode
 
 router = APIRouter()
+
+LEADING = {"type", "platform", "host", "port", "path", "plugin", "model", "sources", "release"}
 
 
 @router.get("/assays")
@@ -72,5 +75,10 @@ def configuration(visit: Inspecting) -> Response:
 
 
 def as_yaml(keys: dict[str, object]) -> str:
-    given = {key: value for key, value in keys.items() if value not in (None, "", [], {})}
-    return yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=200)
+    """What names the thing comes first, and short lists stay on one line."""
+    dump = partial(yaml.safe_dump, sort_keys=False, allow_unicode=True, width=200)
+    return "".join(
+        dump({key: value}, default_flow_style=None if isinstance(value, list | dict) else False)
+        for key, value in sorted(keys.items(), key=lambda item: item[0] not in LEADING)
+        if value not in (None, "", [], {})
+    )
