@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from lisbridge.cli.common import Json, cell, show
-from lisbridge.errors import LisbridgeError, Unreadable
+from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
     from lisbridge.formats.reading import Reading
@@ -54,27 +54,11 @@ def reading_of(raw: bool = False, **options: Any) -> "Reading":
         raise LisbridgeError(f"--{key}: {why}") from None
 
 
-def contents(path: Path) -> bytes:
-    from lisbridge.formats.limits import MAX_BYTES
-
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
-
-
 def read_file(path: Path, **options: Any) -> list["ResultSet"]:
     """The result sets of a file, or of each file in a folder. Options are as in `reading_of`."""
-    from lisbridge import formats
+    from lisbridge.cohort.files import read_files
 
-    if path.is_dir():
-        files = sorted(p for p in path.iterdir() if p.is_file() and not p.name.startswith("."))
-        files = [file for file in files if file != options.get("samples")]
-        if not files:
-            raise Unreadable(f"{path} holds no files.")
-        return [result_set for file in files for result_set in read_file(file, **options)]
-    try:
-        return formats.read(contents(path), path.name, reading_of(**options))
-    except Unreadable as problem:
-        raise Unreadable(f"{path}: {problem}") from None
+    return read_files([path], reading_of(**options))
 
 
 @app.command()
@@ -109,6 +93,7 @@ def read(
 
 def origin(file: Path, reading: "Reading", result_sets: list["ResultSet"]) -> Iterator[str]:
     from lisbridge.assay.measure import listed
+    from lisbridge.cohort.files import contents
     from lisbridge.formats import dispatch, profiles
 
     data, name = dispatch.unpack(contents(file), file.name, reading.room)

@@ -33,6 +33,7 @@ ANNOTATION = (
     "accession gbacc description genetitle title chromosome chr start end strand length "
     "codeclass class sequence systematicname controltype id"
 )
+REMARKS = "remark remarks comment comments note notes"
 YES = {"1", "true", "yes", "y", "x", "qc", "control"}
 NO = {"", "0", "false", "no", "n", "patient"}
 

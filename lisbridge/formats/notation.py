@@ -107,4 +107,6 @@ def moment(text: str, at: int, order: str, reading: Reading) -> datetime:
     for layout in (day + time for day in DAYS for time in TIMES):
         with suppress(ValueError):
             return datetime.strptime(written, layout).replace(tzinfo=reading.timezone or UTC)
-    raise Unreadable(f"'{text[:40]}' on line {at} is not a date. Write it as 2025-01-31 14:30.")
+    serial = re.fullmatch(r"\d{5}([.,]\d+)?", text)
+    what = "a spreadsheet's day number, not a date" if serial else "not a date"
+    raise Unreadable(f"'{text[:40]}' on line {at} is {what}. Write it as 2025-01-31 14:30.")

@@ -9,10 +9,8 @@ from lisbridge.formats import headings, limits, notation, plate, qpcr
 from lisbridge.formats.grid import Grid, Line, Row, cell, column, grids, trimmed, word
 from lisbridge.formats.notation import measured
 from lisbridge.formats.reading import Format, Reading
-from lisbridge.formats.samples import sheet
+from lisbridge.formats.values import number
 from lisbridge.records import Observation, Order, Patient, ResultSet, Scale, State, Status
-
-__all__ = ["FORMAT", "sheet"]
 
 STATUSES = {
     name: status
@@ -28,6 +26,7 @@ SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"
 DATE_AS_NAME = re.compile(
     r"(?i)\d\d?-(?:feb|mar|apr|sep|oct|nov|dec)|(?:mar|sep|oct|dec)-\d\d|\d{4}-\d\d-\d\d"
 )
+UNITS_ROW = ("", *headings.UNIT.split())
 MOST_ORDERS, MOST_COLUMNS = 200, 200_000
 ABOUT_THE_ROW = ("patient", "order", "order_code", "collected", "control", "status", "unit", "well")
 
@@ -121,7 +120,9 @@ class Table:
 
     def wide(self, specimen: int) -> list[ResultSet]:
         columns = self.value_columns({specimen, *self.about.values()})
-        analytes = [(index, *headings.code_and_unit(self.header[index])) for index in columns]
+        below = self.units_row(specimen, columns)
+        named = ((index, *headings.code_and_unit(self.header[index])) for index in columns)
+        analytes = [(index, code, unit or below.get(index, "")) for index, code, unit in named]
         mark = notation.decimal_mark(self.lines, columns, self.reading, self.usual_mark)
         result_sets: list[ResultSet] = []
         for _, row, result_set in self.specimens(specimen, result_sets):
@@ -134,8 +135,20 @@ class Table:
             ]
         return result_sets
 
+    def units_row(self, specimen: int, columns: list[int]) -> dict[int, str]:
+        """Takes a row of units from under the header, if there is one."""
+        if not self.lines or word((row := self.lines[0][1])[specimen]) not in UNITS_ROW:
+            return {}
+        units = {index: str(row[index]).strip("()[] ") for index in columns if row[index]}
+        if not any(map(headings.A_UNIT.fullmatch, (unit[:80] for unit in units.values()))):
+            return {}
+        if any(number(unit.replace(",", ".")) is not None for unit in units.values()):
+            return {}
+        del self.lines[0]
+        return units
+
     def matrix(self, code: int) -> list[ResultSet]:
-        annotation = set(headings.ANNOTATION.split())
+        annotation = {*headings.ANNOTATION.split(), *headings.REMARKS.split()}
         notes = {i for i, heading in enumerate(self.header) if word(heading) in annotation}
         columns = self.value_columns({code, *notes})
         mark = notation.decimal_mark(self.lines, columns, self.reading, self.usual_mark)
@@ -172,7 +185,7 @@ class Table:
         for at, row in self.lines:
             name = str(row[specimen])
             if not name:
-                raise Unreadable(f"Line {at} has no specimen id.")
+                raise Unreadable(f"Line {at} has no specimen id. Fill it in, or delete the row.")
             patient, collected = str(cell(row, patients)), times.get(cell(row, dates))
             control = controls is not None and is_control((at, row), controls)
             key = (name, patient, collected and collected.date(), control)
@@ -194,7 +207,7 @@ def without_footer(lines: list[Line]) -> list[Line]:
     """Drops the totals and the lone remarks that end a table."""
     while lines:
         filled = list(filter(None, lines[-1][1]))
-        remark = len(filled) == 1 and (" " in filled[0] or filled[0].startswith("!"))
+        remark = len(filled) == 1 and (" " in filled[0] or filled[0].startswith(("!", "```")))
         if not (remark or word(filled[0]) in SUMMARIES):
             break
         lines.pop()

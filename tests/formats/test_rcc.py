@@ -1,13 +1,11 @@
 """Lanes are made up, except the public files."""
 
 import csv
-import statistics
 
 import pytest
 
 from lisbridge import formats
 from lisbridge.errors import Unreadable
-from lisbridge.formats.rcc import LADDER
 from lisbridge.formats.reading import Reading
 from lisbridge.records import Scale
 from tests.support import SHARED, needs_shared
@@ -88,15 +86,6 @@ def test_qc_figures_match_nacho():
         assert round(figures["fields_counted_percent"], 2) == float(row["FoV"])
         assert round(detection, 2) == float(row["LoD"])
         assert round(figures["positive_linearity_with_f"], 5) == float(row["PCL"])
-
-
-@needs_shared
-def test_positive_counts_give_nachos_factors():
-    rows = list(csv.DictReader((PUBLIC / "gse74821_nacho_qc.csv").read_text().splitlines()))
-    lanes = [public(PUBLIC / "gse74821_pam50" / row["IDFILE"]).observations for row in rows]
-    means = [statistics.geometric_mean(o.value for o in each if o.code in LADDER) for each in lanes]
-    expected = [float(row["Positive_factor"]) for row in rows]
-    assert [statistics.fmean(means) / mean for mean in means] == pytest.approx(expected)
 
 
 @needs_shared

@@ -11,7 +11,7 @@ from openpyxl import Workbook
 
 from lisbridge import formats
 from lisbridge.errors import Unreadable
-from lisbridge.formats import grid, table
+from lisbridge.formats import grid, samples
 from lisbridge.formats.reading import Reading
 from lisbridge.records import Order, State, Status
 from tests.support import SHARED, needs_shared
@@ -49,11 +49,23 @@ def workbook(*rows, styles=()):
         "1E5,0,,\nTotal,5.72,1031,\nEnd of report\n",
         "Specimen,Test,Result\n00123,Urea,5.72\n1E5,Urea,0\n00123,ALT (GPT),1031",
         "probe,symbol,entrez,00123,1E5\nUrea,x,1,5.72,0\nALT (GPT),y,2,1031,\n",
+        "```\nspecimen,Urea,ALT (GPT)\n00123,5.72,1031\n1E5,0,\n```\n",
+        "gene,00123,1E5,Remarks\nUrea,5.72,0,checked\nALT (GPT),1031,,\n",
         '"",Urea,ALT (GPT)\n00123,5.72,1031\n1E5,0,\n',
     ],
 )
 def test_tables_as_people_save_them_read_alike(content):
     assert values(content) == CLEAN
+
+
+@pytest.mark.parametrize("first", ["", "Units"])
+def test_units_may_stand_in_a_row_under_the_header(first):
+    [one] = read(f"specimen,Urea,pH,ALT\n{first},[mmol/L],,U/L\nS,5.7,7.4,31\n")
+    assert [(o.value, o.unit) for o in one.observations] == [
+        (5.7, "mmol/L"),
+        (7.4, ""),
+        (31, "U/L"),
+    ]
 
 
 def test_a_workbook_keeps_shown_zeros_and_numbers_typed_as_text():
@@ -81,6 +93,8 @@ def test_a_workbooks_own_numbers_are_never_thousands():
         ("specimen;A\nS;1.5\nT;1,5\n", "mixes decimal points"),
         ("specimen,collected,A\nS,01/02/2025,1\n", "'01/02/2025' on line 2 is ambiguous"),
         ("specimen,collected,A\nS,soon,1\n", "not a date"),
+        ("specimen,collected,A\nS,46095,1\n", "spreadsheet's day number"),
+        ("specimen,A,B\n,mg/L,5\nS,1,2\n", "Line 2 has no specimen id"),
         ("specimen,control,A\nS,perhaps,1\n", "yes or no"),
         ("specimen,A\nS,1\n".encode("utf-16"), "--encoding"),
         ("specimen,A\nS,1\n".encode("utf-16-le"), "--encoding"),
@@ -151,10 +165,10 @@ def test_the_last_cycle_is_a_non_detect_only_as_a_ct():
 
 def test_sheet_and_rows():
     data = b"Labels\nsample;label\n007;tumor\n"
-    assert table.sheet(data, "s.csv", Reading()) == {"007": {"label": "tumor"}}
+    assert samples.sheet(data, "s.csv", Reading()) == {"007": {"label": "tumor"}}
     assert grid.rows(data, "s.csv", Reading())[2] == ["007", "tumor"]
     with pytest.raises(Unreadable, match="line 4 repeats"):
-        table.sheet(data + b"007;normal\n", "s.csv", Reading())
+        samples.sheet(data + b"007;normal\n", "s.csv", Reading())
 
 
 @given(
