@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 import httpx
+from msgspec.structs import replace
 
 from benchmarks.labs import fill, message, new_lab, serving
 from lisbridge.audit import accounts
@@ -19,6 +20,7 @@ from lisbridge.pipeline import review, status
 from lisbridge.pipeline.lab import open_lab
 from lisbridge.pipeline.receive import Incoming, receive
 from lisbridge.service.stages import drain, pipeline
+from lisbridge.store.provenance import keep_model
 from tests.support import eventually
 
 SPECIMENS = 100_000
@@ -39,6 +41,9 @@ def prepare(path: Path, specimens: int, password: str) -> tuple[str, list[str]]:
         with pipeline(lab) as stages:
             drain(lab.database, stages)
         review.resume(lab, "renal", "it is full", "benchmark")
+        unused = replace(lab.assays["renal"].assay.model, name="unused")
+        with lab.database.write() as tx:
+            keep_model(tx, unused)
         accounts.add(lab, "admin", "Benchmark", Role.ADMIN, password, "benchmark")
         (old,), (held,) = status.results(lab, "S7"), status.held(lab, most=1)
         return lab.settings.console.url, [
@@ -48,6 +53,7 @@ def prepare(path: Path, specimens: int, password: str) -> tuple[str, list[str]]:
             *("/audit", "/audit?specimen=S7", "/audit?patient=P7", "/audit?kind=suspended"),
             *("/audit?actor=benchmark", "/audit?assay=renal", "/audit?model=published-microarray"),
             *("/audit?during=today", "/audit?during=last-month", "/audit?assay=retired"),
+            f"/audit?model={unused.digest[:8]}",  # these last three match next to nothing
         ]
 
 
