@@ -50,9 +50,8 @@ def measure() -> list[tuple[str, str, str]]:
 def polls(path: Path) -> list[tuple[str, str, str]]:
     with open_lab(path) as lab:
         source = SqlSource("arrays", lab.settings.sources["arrays"], lab.database)
-        before = peak()
         first = timeit.timeit(source.poll, number=1)
-        memory = f"{peak():.0f} MiB, from {before:.0f} MiB"
+        memory = f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB"
         source.poll()
         idle = timeit.timeit(source.poll, number=50) / 50
         source.due = 0
@@ -60,14 +59,10 @@ def polls(path: Path) -> list[tuple[str, str, str]]:
         source.close()
     return [
         (f"a first poll of {ROWS:,} rows", f"{first:.1f} s", ""),
-        ("its peak memory", memory, "bounded"),
+        ("the peak memory of that process", memory, "bounded"),
         ("an idle poll of that table", f"{idle * 1000:.1f} ms", ""),
         ("a reconciliation of that table", f"{again:.1f} s", ""),
     ]
-
-
-def peak() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def rate(name: str, settings: dict[str, Any]) -> tuple[str, str, str]:

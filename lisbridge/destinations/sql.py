@@ -10,12 +10,12 @@ from sqlalchemy import Column, ColumnElement, Connection, MetaData, Table, or_, 
 from lisbridge.destinations.base import Destination
 from lisbridge.destinations.flat import flat
 from lisbridge.errors import suggest
-from lisbridge.pipeline.deliver import Receipt, Rejected, Unreachable
+from lisbridge.pipeline.deliver import Receipt, Rejected, Unanswered, Unreachable
 from lisbridge.records import Report
 from lisbridge.settings.fields import Section
 from lisbridge.settings.lis import LisSettings, table_and_schema
 from lisbridge.settings.sections import DestinationSettings
-from lisbridge.store.lis import Lis, LisFailure, RowRefused, Watch
+from lisbridge.store.lis import Lis, LisFailure, NoAnswer, RowRefused, Watch, take_turn
 
 Conditions = list[ColumnElement[bool]]
 
@@ -80,7 +80,7 @@ class SqlDestination(Destination):
             return self.lis.run(write)
         except LisFailure as failure:
             self.table = None  # the mend may be a change to it
-            kind = Rejected if isinstance(failure, RowRefused) else Unreachable
+            kind = {RowRefused: Rejected, NoAnswer: Unanswered}.get(type(failure), Unreachable)
             raise kind(str(failure)) from None
 
     def probe(self) -> str:
@@ -117,6 +117,7 @@ class ResultTable:
         parts["status"] = {**self.settings.statuses}.get(parts["status"], parts["status"])
         values = {part: fitted(part, parts[part], column) for part, column in self.columns.items()}
         row = {self.columns[part].name: value for part, value in values.items()}
+        take_turn(connection, f"{self.table.fullname} {report.specimen}")
         answer = "inserted"
         for where in self.candidates(report, values):
             if found := connection.execute(self.lookup.where(*where)).mappings().all():

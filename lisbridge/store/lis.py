@@ -9,7 +9,17 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    NullPool,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import (
     ArgumentError,
     DataError,
@@ -23,6 +33,7 @@ from lisbridge.errors import LisbridgeError
 
 T = TypeVar("T")
 
+LOCK_SPACE = 0x6C697363  # keeps our advisory locks apart from the LIS's own
 DRIVERS = {
     "postgresql": "postgresql+psycopg",
     "mariadb": "mariadb+pymysql",
@@ -39,6 +50,10 @@ class LisFailure(LisbridgeError):
 
 class RowRefused(LisFailure):
     """The database works, and will not take these values."""
+
+
+class NoAnswer(LisFailure):
+    """The database hangs, or somebody holds a lock on the row."""
 
 
 class Watch:
@@ -86,7 +101,7 @@ class Lis:
         while not wait([outcome], 0.1).done:
             if self.closed or time.monotonic() - watch.last > self.timeout:
                 watch.abandoned = True
-                raise LisFailure(f"The LIS's database gave no answer in {self.timeout:g} s.")
+                raise NoAnswer(f"The LIS's database gave no answer in {self.timeout:g} s.")
         return outcome.result()
 
     def connect(self) -> Connection:
@@ -103,6 +118,17 @@ class Lis:
             if self.url.password:
                 said = said.replace(self.url.password, "***")
             raise LisFailure(f"No connection to the LIS's database: {said}") from None
+
+
+def take_turn(connection: Connection, name: str) -> None:
+    """Until the commit, nobody else can look for this row and, finding none, insert it.
+
+    SQLite ignores FOR UPDATE, and in PostgreSQL it does not wait for an insert. In MariaDB it does.
+    """
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    elif connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(LOCK_SPACE, func.hashtext(name))))
 
 
 def first_line(error: BaseException | None) -> str:

@@ -6,6 +6,8 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
+from threading import Event
 
 import hl7
 import httpx
@@ -105,8 +107,8 @@ def label_of(number):
     return list(PANELS)[number % 7 % 4]
 
 
-def write(db, numbers):
-    """Some transactions outlast the overlap, and each specimen's rows span two of them."""
+def write(db, numbers, crashes):
+    """About 40 transactions. Some outlast the overlap, split a specimen or span a crash."""
     chance = random.Random(numbers[0])
     rows = [
         {"id": number * 6 + at, "specimen": f"S{number}", "code": code, "value": str(value)}
@@ -115,17 +117,18 @@ def write(db, numbers):
     ]
     size = len(rows) // 240 * 6 + 3
 
-    def commit(part, pause):
+    def commit(part, pause, crash):
         with suppress(DBAPIError), db.engine.begin() as connection:
             connection.execute(INSERT, part)
             time.sleep(pause)
+            assert not crash or crash.wait(300)
             connection.commit()
             return True
         return False
 
     for count, start in enumerate(range(0, len(rows), size)):
         pause = 1.5 if count % 13 == 5 else chance.uniform(0, 0.3)
-        eventually(lambda: commit(rows[start : start + size], pause))  # noqa: B023
+        eventually(partial(commit, rows[start : start + size], pause, crashes.get(count)), 400)
 
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
@@ -140,15 +143,17 @@ def test_each_specimen_gets_one_row_despite_slow_writers_and_a_crash_of_both_sid
         time.sleep(0.1)
         return db.execute("SELECT count(DISTINCT c_specimen) FROM calls")[0][0] >= count
 
+    crashes = {12: (of_lis := Event()), 28: (of_service := Event())}
     with ThreadPoolExecutor(4) as pool:
         with bench.serving() as service:
-            writers = [pool.submit(write, db, range(first, SPECIMENS, 4)) for first in range(4)]
-            eventually(lambda: reported(SPECIMENS // 50), 300)
-            assert not all(writer.done() for writer in writers)
+            writers = [pool.submit(write, db, range(n, SPECIMENS, 4), crashes) for n in range(4)]
+            eventually(lambda: reported(SPECIMENS // 10), 300)
             db.server.stop()
+            of_lis.set()
             db.server.start()
             eventually(lambda: reported(SPECIMENS // 3), 300)
             service.kill()
+            of_service.set()
         with bench.serving():
             for writer in writers:
                 writer.result()

@@ -1,12 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import ValidationError
 
-from lisbridge.destinations.sql import SqlDestination, SqlSettings
+from lisbridge.destinations.sql import ResultTable, SqlDestination, SqlSettings
 from lisbridge.errors import LisbridgeError
-from lisbridge.pipeline.deliver import Rejected, Unreachable
+from lisbridge.pipeline.deliver import Rejected, Unanswered, Unreachable
 from lisbridge.records import Order, Patient, Status
 from tests.formats.messages import REPORT, report
 from tests.lis_database import DESTINATION, lis_database, on_every_lis
@@ -124,11 +125,22 @@ def test_a_wrong_table_is_an_outage_and_no_fault_of_the_report(db, table):
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
 def test_a_locked_row_times_out_and_is_written_later(db, table):
     (calls := table(timeout="2s")).send(REPORT)
-    with db.engine.begin() as other, pytest.raises(Unreachable):
+    with db.engine.begin() as other, pytest.raises((Unanswered, Unreachable)):
         other.exec_driver_sql("SELECT * FROM calls FOR UPDATE")
         calls.send(CORRECTION)
     calls.send(RETRACTION)
     assert rows(db) == [(None, "withdrawn")]
+
+
+@on_every_lis
+def test_a_repeat_waits_for_a_commit_that_is_slow(db, table):
+    calls = table()
+    with ThreadPoolExecutor(1) as pool, calls.lis.connect() as slow:
+        ResultTable(calls.settings, slow).write(slow, REPORT)
+        repeat = pool.submit(calls.send, REPORT)
+        assert not wait([repeat], 0.5).done
+        slow.commit()
+    assert repeat.result().answer == b"updated" and len(rows(db)) == 1
 
 
 def test_a_row_must_say_whose_it_is(table):
