@@ -18,6 +18,7 @@ from lisbridge.store.transaction import Writer, to_json
 
 BATCH = 500
 BATCH_BYTES = 4 << 20
+BATCH_VALUES = 200_000
 LONGEST_ID = 200
 
 
@@ -39,13 +40,13 @@ class Read:
         if not batch:
             return False
         sources = self.lab.settings.sources
-        outcomes = {m.id: read_message(m, sources.get(m.source), self.formats) for m in batch}
+        outcomes = self.outcomes(batch)
         for old in earlier:
             # Read again, a message may no longer speak of a specimen. An empty set says so.
-            new = outcomes[old.message_id]
+            new = outcomes.get(old.message_id)
             if isinstance(new, list) and all(s.specimen != old.content.specimen for s in new):
                 new.append(ResultSet(old.content.specimen, []))
-        read = [(m, s) for m in batch if isinstance(sets := outcomes[m.id], list) for s in sets]
+        read = [(m, s) for m in batch if isinstance(sets := outcomes.get(m.id), list) for s in sets]
         bodies = [to_json(result_set) for _, result_set in read]
 
         with self.lab.database.write() as tx:
@@ -60,6 +61,18 @@ class Read:
                 if isinstance(outcome, str):
                     set_aside(tx, message_id, outcome)
         return True
+
+    def outcomes(self, batch: list[Message]) -> dict[int, list[ResultSet] | str]:
+        """Of the batch's first messages. Compressed files hold more than their size tells."""
+        found: dict[int, list[ResultSet] | str] = {}
+        room = BATCH_VALUES
+        for message in batch:
+            source = self.lab.settings.sources.get(message.source)
+            sets = found[message.id] = read_message(message, source, self.formats)
+            room -= 0 if isinstance(sets, str) else sum(1 + len(s.observations) for s in sets)
+            if room < 0:
+                break
+        return found
 
     def store(
         self, tx: Writer, message: Message, content: ResultSet, body: str, uses: list[Use]

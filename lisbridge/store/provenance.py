@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from lisbridge.assay import Model
 from lisbridge.store.bodies import Setup
-from lisbridge.store.tables import configurations, models, setups, validations
+from lisbridge.store.tables import configurations, models, setups
 from lisbridge.store.transaction import Reader, Writer, to_json
 
 
@@ -45,7 +45,3 @@ def model(tx: Reader, digest: str) -> Model:
 def setup(tx: Reader, setup_id: int) -> Setup:
     body = tx.scalar(select(setups.c.body).where(setups.c.id == setup_id))
     return msgspec.json.decode(body, type=Setup)
-
-
-def validation_body(tx: Reader, validation_id: int) -> str:
-    return str(tx.scalar(select(validations.c.body).where(validations.c.id == validation_id)))
