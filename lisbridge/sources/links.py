@@ -1,12 +1,13 @@
 """Who may keep a connection open, and how much memory their unfinished messages may take."""
 
 import asyncio
+import os
 import socket
 import sys
 import time
 from dataclasses import dataclass, field
 
-MOST_LINKS = 800  # under the usual limit of 1,024 open files
+MOST_LINKS = 800
 MOST_HELD = 64 << 20
 SILENCE = 30.0  # seconds in the middle of a message, as E1381 has it
 
@@ -30,7 +31,7 @@ class Crowd:
         self.held = 0
 
     def join(self, link: Link) -> None:
-        if len(self.links) >= MOST_LINKS:
+        if len(self.links) >= most_links():
             self.make_room()
         self.links[link] = None
 
@@ -59,6 +60,13 @@ class Crowd:
         link.dropped = why
         # A task that is cancelled before its first step would never close its socket.
         asyncio.get_running_loop().call_soon(link.task.cancel)
+
+
+def most_links() -> int:
+    """A quarter of the files that we may open stay free for the database and the workers."""
+    if sys.platform == "win32":
+        return MOST_LINKS
+    return min(MOST_LINKS, os.sysconf("SC_OPEN_MAX") * 3 // 4)
 
 
 def tune(link: socket.socket) -> None:

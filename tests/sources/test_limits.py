@@ -95,6 +95,14 @@ def test_honest_senders_get_through_a_crowd_and_memory_stays_bounded(bench):
     assert all(cause in why for cause, why in zip(explosive, refused, strict=True))
 
 
+def test_idle_links_leave_the_pipeline_files_to_open(bench):
+    with bench.validate().serving() as service, ExitStack() as stack:
+        resource.prlimit(service.pid, resource.RLIMIT_NOFILE, (256, 256))
+        *_, last = (stack.enter_context(connect(bench.port)) for _ in range(300))
+        last.sendall(frame(oru("S1", CLEAR_CELL)))
+        assert eventually(lambda: bench.sent)[0].label == "clear_cell"
+
+
 def test_at_the_limit_a_link_that_never_brought_a_message_goes_first(bench, monkeypatch):
     monkeypatch.setattr(links, "MOST_LINKS", 5)
     with listening(bench), connect(bench.port) as analyser, ExitStack() as stack:
