@@ -1,7 +1,6 @@
 """Assays, the suspend switch, and the configuration, which is shown and never edited."""
 
 import json
-from functools import partial
 from pathlib import PurePath
 
 import yaml
@@ -76,9 +75,15 @@ def configuration(visit: Inspecting) -> Response:
 
 def as_yaml(keys: dict[str, object]) -> str:
     """What names the thing comes first, and short lists stay on one line."""
-    dump = partial(yaml.safe_dump, sort_keys=False, allow_unicode=True, width=200)
+
+    def written(key: str, value: object) -> str:
+        flow = None if isinstance(value, list | dict) else False
+        return yaml.safe_dump(
+            {key: value}, default_flow_style=flow, sort_keys=False, allow_unicode=True, width=200
+        )
+
     return "".join(
-        dump({key: value}, default_flow_style=None if isinstance(value, list | dict) else False)
+        written(key, value)
         for key, value in sorted(keys.items(), key=lambda item: item[0] not in LEADING)
         if value not in (None, "", [], {})
     )
