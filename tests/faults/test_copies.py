@@ -90,6 +90,22 @@ def test_a_moved_lab_verifies_and_takes_up_its_queues(bench, postgresql):
         backup(bench.lab, bench.folder / "backup")
 
 
+@pytest.mark.parametrize("bench", ["postgresql"], indirect=True)
+def test_a_lab_restored_from_pg_dump_verifies_and_goes_on(bench, postgresql):
+    bench.validate().send(oru("S1", CLEAR_CELL))
+    checkpoints.checkpoint(bench.lab)
+    bench.restart()
+    old, new = (
+        url.replace("+psycopg", "") for url in (bench.config["database"], postgresql.new_database())
+    )
+    postgresql.run("pg_dump", "--format=custom", "--file=dump", old)
+    postgresql.run("pg_restore", "--exit-on-error", "--dbname", new, "dump")
+    bench.config["database"] = new
+    bench.send(oru("S1", PAPILLARY, "C"))
+    assert bench.sent[1:] == [("S1", "papillary", "C")]
+    assert not verify(bench.lab).findings
+
+
 def test_a_move_needs_postgresql_and_a_stopped_service(bench, postgresql):
     bench.drain()
     for url in ("nonsense", "sqlite:///other.db"):
