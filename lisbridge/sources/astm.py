@@ -75,7 +75,7 @@ class AstmSource(FramedListener):
                 self.alert(None)
                 link = Link(analyser.host, served=math.inf)  # never the idlest
                 link.task = self.spawn(self.guard(link, self.converse(link, reader, writer)))
-                self.crowd.join(link)
+                self.crowd.join(link, tls=bool(self.context))
                 await asyncio.wait([link.task])
                 pause = FIRST_PAUSE if link.served < math.inf else pause
             await asyncio.sleep(pause)

@@ -30,8 +30,9 @@ class Crowd:
         self.links: dict[Link, None] = {}  # oldest first
         self.held = 0
 
-    def join(self, link: Link) -> None:
-        if len(self.links) >= most_links():
+    def join(self, link: Link, tls: bool) -> None:
+        most = most_links() // 2 if tls else most_links()  # TLS takes twice the buffers
+        while len(self.links) >= most:
             self.make_room()
         self.links[link] = None
 

@@ -92,7 +92,7 @@ class TcpListener(Listener):
                 if self.settings.admits(peer):
                     link = Link(peer)
                     link.task = self.spawn(self.guard(link, self.attend(link, accepted)))
-                    self.crowd.join(link)
+                    self.crowd.join(link, tls=bool(self.context))
                 else:
                     self.warn(f"refused {peer}", "It is not among `allowed_peers`.")
                     accepted.close()
@@ -112,6 +112,8 @@ class TcpListener(Listener):
             await conversation
         except (OSError, LisbridgeError) as error:
             self.warn(f"closed a connection with {link.peer}", str(error) or type(error).__name__)
+        except asyncio.CancelledError:
+            pass  # a cancelled task would keep its traceback, and with that the link's buffers
         finally:
             self.crowd.leave(link)
             if link.dropped:
