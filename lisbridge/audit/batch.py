@@ -11,7 +11,7 @@ from lisbridge.audit.filters import Filter
 from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline.lab import Lab
 from lisbridge.store import cases, outbox, provenance, trail
-from lisbridge.store.chain_scan import record_tables
+from lisbridge.store.tables import RECORDS
 from lisbridge.store.trail import EventRow
 from lisbridge.store.transaction import Reader
 
@@ -30,7 +30,7 @@ class Batch:
         for event in events:
             ids[event.record].append(event.id)
         self.rows: dict[int, Any] = {}
-        for table in record_tables().keys() & ids.keys() - {"calls", "reports"}:
+        for table in RECORDS.keys() & ids.keys() - {"calls", "reports"}:
             self.rows |= trail.records(tx, table, ids[table])
         delivered = [self.rows[id_].report_id for id_ in ids["deliveries"]]
         self.reports = outbox.fetch_reports(tx, ids["reports"] + delivered)

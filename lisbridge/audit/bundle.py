@@ -44,7 +44,7 @@ def export(lab: Lab, path: Path, actor: str) -> Checkpoint:
         lab.database.read() as view,
     ):
         archive.writestr(CHECKPOINTS, msgspec.json.Encoder().encode_lines(signed))
-        for table in (tables.events, *chain_scan.record_tables().values()):
+        for table in (tables.events, *tables.RECORDS.values()):
             names = columns(table)
             rows = chain_scan.rows(view, table, last=signed[-1].event)
             with archive.open(f"{table.name}.jsonl", "w", force_zip64=True) as member:
@@ -83,7 +83,7 @@ def decoded(archive: ZipFile, table: Table) -> Iterator[Row]:
 def record_members(archive: ZipFile) -> dict[str, Iterator[Row]]:
     """An older release's bundle lacks the tables that came later."""
     names = archive.namelist()
-    known = {f"{name}.jsonl": table for name, table in chain_scan.record_tables().items()}
+    known = {f"{name}.jsonl": table for name, table in tables.RECORDS.items()}
     if len(set(names)) < len(names) or set(names) - known.keys() != {CHECKPOINTS, EVENTS}:
         raise ValueError("Its files are not those of a bundle, or it is from a newer lisbridge.")
     return {str(table.name): decoded(archive, table) for n, table in known.items() if n in names}

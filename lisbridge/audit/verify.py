@@ -27,7 +27,7 @@ def verify(lab: Lab) -> Verdict:
     database = lab.database
     try:
         with database.read() as view:
-            records = chain_scan.record_tables().items()
+            records = tables.RECORDS.items()
             streams = {name: chain_scan.rows(view, table) for name, table in records}
             proof.examine(chain_scan.rows(view, tables.events), streams)
             for check in (case_findings, account_findings, suspension_findings):

@@ -14,7 +14,7 @@ from lisbridge.store import inbox
 from lisbridge.store.bodies import Role
 from lisbridge.store.inbox import Message, Use
 from lisbridge.store.tables import pending, result_sets
-from lisbridge.store.transaction import Writer, to_json
+from lisbridge.store.transaction import Writer
 
 BATCH = 500
 BATCH_BYTES = 4 << 20
@@ -47,7 +47,7 @@ class Read:
             if isinstance(new, list) and all(s.specimen != old.content.specimen for s in new):
                 new.append(ResultSet(old.content.specimen, []))
         read = [(m, s) for m in batch if isinstance(sets := outcomes.get(m.id), list) for s in sets]
-        bodies = [to_json(result_set) for _, result_set in read]
+        bodies = [inbox.encode_set(result_set) for _, result_set in read]
 
         with self.lab.database.write() as tx:
             inbox.mark_read(tx, list(outcomes))
@@ -75,7 +75,7 @@ class Read:
         return found
 
     def store(
-        self, tx: Writer, message: Message, content: ResultSet, body: str, uses: list[Use]
+        self, tx: Writer, message: Message, content: ResultSet, body: bytes, uses: list[Use]
     ) -> None:
         source = self.lab.settings.sources[message.source]
         specimen, patient = content.specimen, content.patient.id if content.patient else None

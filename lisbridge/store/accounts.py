@@ -7,35 +7,10 @@ record holds a digest of each, which shows a hash that somebody swapped.
 from hashlib import sha256
 from typing import NamedTuple
 
-from sqlalchemy import Index, LargeBinary, Table, func, select
+from sqlalchemy import func, select
 
-from lisbridge.store.tables import Int, key, metadata, record, required
+from lisbridge.store.tables import accounts, passwords, tokens
 from lisbridge.store.transaction import Reader
-
-accounts = record(
-    "accounts",
-    required("user"),
-    required("name"),
-    required("role"),
-    required("active", Int),
-    required("credential", LargeBinary),
-    Index("accounts_user", "user"),
-)
-tokens = record(
-    "tokens",
-    required("user"),
-    required("name"),
-    required("active", Int),
-    required("digest", LargeBinary),
-)
-passwords = Table(
-    "passwords",
-    metadata,
-    key("user"),
-    required("hash"),
-    required("failures", Int),
-    required("locked_until", Int),
-)
 
 
 class StoredAccount(NamedTuple):

@@ -6,22 +6,11 @@ An alert's text must hold no patient or specimen ids.
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Table, delete, select, update
+from sqlalchemy import delete, select, update
 
 from lisbridge.store.database import Database
-from lisbridge.store.tables import Int, alerts, key, metadata, required
+from lisbridge.store.tables import alerts, notices
 from lisbridge.store.transaction import Reader, Writer
-
-# The webhook's queue. A notice has the id of its event.
-notices = Table(
-    "notices",
-    metadata,
-    key("id", Int),
-    required("at", Int),
-    required("state"),
-    required("name"),
-    required("text"),
-)
 
 
 class Notice(NamedTuple):

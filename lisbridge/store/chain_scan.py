@@ -1,26 +1,14 @@
 """Reads the whole record in order and in constant memory, with no type taken on trust."""
 
-import importlib
-import pkgutil
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 from sqlalchemy import Table, select, text
 
-from lisbridge import store
-from lisbridge.store.tables import RECORDS, events
+from lisbridge.store.tables import events
 from lisbridge.store.transaction import Reader
 
 Row = tuple[Any, ...]
-
-
-@cache
-def record_tables() -> dict[str, Table]:
-    """A table is known once its module is imported."""
-    for module in pkgutil.iter_modules(store.__path__):
-        importlib.import_module(f"{store.__name__}.{module.name}")
-    return RECORDS
 
 
 def streamed(tx: Reader, sql: str, at_once: int) -> Iterator[Any]:

@@ -2,20 +2,10 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import LargeBinary, Table, delete, select, update
+from sqlalchemy import delete, select, update
 
-from lisbridge.store.tables import Int, key, metadata, required
+from lisbridge.store.tables import logins
 from lisbridge.store.transaction import Reader, Writer
-
-logins = Table(
-    "logins",
-    metadata,
-    key("digest", LargeBinary),
-    required("user"),
-    required("stamp", Int),  # of the account as it then was
-    required("began", Int),
-    required("active", Int),
-)
 
 
 class Login(NamedTuple):

@@ -5,23 +5,18 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Index, LargeBinary, bindparam, select, text
+from sqlalchemy import bindparam, select, text
 
 from lisbridge.records import ResultSet
 from lisbridge.store.inbox import KEYS, decode_set, sets
-from lisbridge.store.tables import Int, events, messages, record, reports, required, result_sets
-from lisbridge.store.transaction import Reader
-
-verdicts = record(
-    "verdicts",
-    required("assay"),
-    required("source"),
-    required("result_set_id", Int),
-    required("fingerprint", LargeBinary),  # by which a repeat of the message is known
-    required("body"),
-    Index("verdicts_assay", "assay", "id"),
-    Index("verdicts_fingerprint", "fingerprint"),
+from lisbridge.store.tables import (
+    events,
+    messages,
+    reports,
+    result_sets,
+    verdicts,
 )
+from lisbridge.store.transaction import Reader
 
 
 class Point(Struct, frozen=True, array_like=True):

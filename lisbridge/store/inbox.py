@@ -1,5 +1,6 @@
 """Raw messages, and the result sets that were read from them."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +10,20 @@ from sqlalchemy import BindParameter, bindparam, delete, func, select
 from lisbridge.records import ResultSet
 from lisbridge.store.bodies import Amendment, StoredAmendment, StoredSet
 from lisbridge.store.tables import amendments, messages, result_sets, unread
-from lisbridge.store.transaction import Reader, Writer
+from lisbridge.store.transaction import Reader, Writer, pack
 
 KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
 sets = result_sets.c
-decode_set = msgspec.json.Decoder(ResultSet).decode
+SET = msgspec.json.Decoder(ResultSet)
+
+
+def encode_set(result_set: ResultSet) -> bytes:
+    """Compressed, since as plain JSON it would be the largest part of the record."""
+    return pack(msgspec.json.encode(result_set))
+
+
+def decode_set(body: bytes) -> ResultSet:
+    return SET.decode(zlib.decompress(body))
 
 
 class Message(NamedTuple):

@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Table, delete, select, text
+from sqlalchemy import delete, select, text
 
 from lisbridge.store import postgresql
 from lisbridge.store.database import Database, explained
-from lisbridge.store.tables import Int, key, messages, metadata, required, unread
+from lisbridge.store.tables import messages, nodes, unread
 from lisbridge.store.transaction import Reader, Writer, to_json
-
-nodes = Table("nodes", metadata, key("name"), required("since", Int), required("body"))
 
 
 class Node(NamedTuple):

@@ -3,31 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import LargeBinary, Table, Text, bindparam, select
+from sqlalchemy import Text, bindparam, select
 
 from lisbridge.store import provenance
 from lisbridge.store.inbox import KEYS
-from lisbridge.store.tables import Int, configurations, key, metadata, required
+from lisbridge.store.tables import (
+    configurations,
+    polled_keys,
+    polled_specimens,
+    polls,
+)
 from lisbridge.store.transaction import Overtaken, Reader, Writer
-
-polls = Table("polls", metadata, key("source"), required("turn", Int), required("begun", Int))
-polled_specimens = Table(
-    "polled_specimens",
-    metadata,
-    key("source"),
-    key("specimen"),
-    required("digest", LargeBinary),  # of its rows in the LIS; empty once they have all gone
-    required("body", LargeBinary),
-)
-# Tells a row that moved to another specimen from a new one.
-polled_keys = Table(
-    "polled_keys",
-    metadata,
-    key("source"),
-    key("row_key"),
-    required("specimen"),
-    sqlite_with_rowid=False,
-)
 
 
 class Cursor(NamedTuple):

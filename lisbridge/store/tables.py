@@ -37,6 +37,12 @@ def record(name: str, *items: SchemaItem) -> Table:
     return RECORDS[name]
 
 
+ROUTINE = ("received", "read", "classified", "auto_released", "delivered")
+# SQLite uses a partial index only where a query repeats its condition.
+RARE = f"kind NOT IN {ROUTINE}"
+BY_A_PERSON = "actor <> 'lisbridge'"
+PATIENT_ALONE = "specimen IS NULL AND patient IS NOT NULL"
+
 events = Table(
     "events",
     metadata,
@@ -52,6 +58,10 @@ events = Table(
     optional("digest", LargeBinary),
     required("hash", LargeBinary),  # of the previous hash and all the columns above
     partial("events_specimen", "specimen", where="specimen IS NOT NULL"),
+    # These leave out what every result writes, so they cost the pipeline nothing.
+    partial("events_kind", "kind", where=RARE),
+    partial("events_actor", "actor", where=BY_A_PERSON),
+    partial("events_patient", "patient", where=PATIENT_ALONE),
 )
 
 configurations = record("configurations", required("body"))
@@ -78,7 +88,7 @@ result_sets = record(
     required("role"),
     optional("episode", Int),  # the first result set of this use of the specimen id
     optional("collected", Int),
-    required("body"),
+    required("body", LargeBinary),  # JSON under zlib
     Index("result_sets_specimen", "specimen"),
     Index("result_sets_episode", "episode"),
     Index("result_sets_message", "message_id"),
@@ -128,8 +138,34 @@ deliveries = record(
     required("sent", LargeBinary),  # zlib
     required("answer", LargeBinary),
 )
+accounts = record(
+    "accounts",
+    required("user"),
+    required("name"),
+    required("role"),
+    required("active", Int),
+    required("credential", LargeBinary),
+    Index("accounts_user", "user"),
+)
+tokens = record(
+    "tokens",
+    required("user"),
+    required("name"),
+    required("active", Int),
+    required("digest", LargeBinary),
+)
+verdicts = record(
+    "verdicts",
+    required("assay"),
+    required("source"),
+    required("result_set_id", Int),
+    required("fingerprint", LargeBinary),  # by which a repeat of the message is known
+    required("body"),
+    Index("verdicts_assay", "assay", "id"),
+    Index("verdicts_fingerprint", "fingerprint"),
+)
 
-# Work tables: mutable, and all but `cases` small.
+# Work tables: mutable, and not part of the record.
 
 unread = Table("unread", metadata, key("message_id", Int), optional("error"))
 pending = Table(
@@ -171,3 +207,50 @@ outbox = Table(
 )
 suspensions = Table("suspensions", metadata, key("assay"), required("reason"))
 alerts = Table("alerts", metadata, key("name"), required("text"), required("since", Int))
+passwords = Table(
+    "passwords",
+    metadata,
+    key("user"),
+    required("hash"),
+    required("failures", Int),
+    required("locked_until", Int),
+)
+# The webhook's queue. A notice has the id of its event.
+notices = Table(
+    "notices",
+    metadata,
+    key("id", Int),
+    required("at", Int),
+    required("state"),
+    required("name"),
+    required("text"),
+)
+logins = Table(
+    "logins",
+    metadata,
+    key("digest", LargeBinary),
+    required("user"),
+    required("stamp", Int),  # of the account as it then was
+    required("began", Int),
+    required("active", Int),
+)
+nodes = Table("nodes", metadata, key("name"), required("since", Int), required("body"))
+polls = Table("polls", metadata, key("source"), required("turn", Int), required("begun", Int))
+polled_specimens = Table(
+    "polled_specimens",
+    metadata,
+    key("source"),
+    key("specimen"),
+    required("digest", LargeBinary),  # of its rows in the LIS; empty once they have all gone
+    required("body", LargeBinary),
+)
+# Tells a row that moved to another specimen from a new one.
+polled_keys = Table(
+    "polled_keys",
+    metadata,
+    key("source"),
+    key("row_key"),
+    required("specimen"),
+    sqlite_with_rowid=False,
+)
+watches = Table("watches", metadata, key("name"), required("body"))

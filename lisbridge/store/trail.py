@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Index, Select, case, func, select, text, union_all
+from sqlalchemy import ColumnElement, Select, case, func, select, text, union_all
 
+from lisbridge.store import tables
 from lisbridge.store.database import SERVICE
 from lisbridge.store.inbox import KEYS
 from lisbridge.store.tables import (
     RECORDS,
+    ROUTINE,
     calls,
     configurations,
     deliveries,
@@ -23,15 +25,9 @@ from lisbridge.store.tables import (
 from lisbridge.store.transaction import Reader
 
 e = events.c
-ROUTINE = ("received", "read", "classified", "auto_released", "delivered")
-# These indexes leave out what every result writes, so they cost the pipeline nothing.
-# SQLite uses one only where a query repeats its condition.
-RARE = text(f"kind NOT IN {ROUTINE}")
-BY_A_PERSON = text(f"actor <> '{SERVICE}'")
-PATIENT_ALONE = text("specimen IS NULL AND patient IS NOT NULL")
-for column, where in ((e.kind, RARE), (e.actor, BY_A_PERSON), (e.patient, PATIENT_ALONE)):
-    Index(f"events_{column.name}", column, sqlite_where=where, postgresql_where=where)
-
+RARE, BY_A_PERSON, PATIENT_ALONE = map(
+    text, (tables.RARE, tables.BY_A_PERSON, tables.PATIENT_ALONE)
+)
 OF_MESSAGES = ("unreadable", "reprocessed", "dismissed")
 BULKY = {"messages": "body", "models": "body", "validations": "document", "deliveries": "sent"}
 

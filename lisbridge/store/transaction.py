@@ -1,5 +1,6 @@
 """Transactions. A writer holds the chain's lock, so its work and its events commit as one."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -19,6 +20,11 @@ CHUNK = 2000
 
 def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def pack(data: bytes) -> bytes:
+    """zlib with a small window, whose tables are quick to set up."""
+    return zlib.compress(data, 1, 12)
 
 
 class Overtaken(Exception):

@@ -3,14 +3,13 @@
 from typing import TypeVar
 
 import msgspec
-from sqlalchemy import Table, bindparam, select
+from sqlalchemy import bindparam, select
 
-from lisbridge.store.tables import key, metadata, required
+from lisbridge.store.tables import watches
 from lisbridge.store.transaction import Reader, Writer, to_json
 
 T = TypeVar("T")
 
-watches = Table("watches", metadata, key("name"), required("body"))
 BODY = select(watches.c.body).where(watches.c.name == bindparam("name"))
 
 

@@ -3,8 +3,7 @@
 from sqlalchemy import LargeBinary, Text, delete, insert, select, text
 
 from lisbridge.store import chain
-from lisbridge.store.chain_scan import record_tables
-from lisbridge.store.tables import events, metadata
+from lisbridge.store.tables import RECORDS, events, metadata
 
 
 def remove_guards(database):
@@ -18,7 +17,6 @@ def remove_guards(database):
 
 def dump(database):
     """Every table, as lists of rows that can be changed."""
-    record_tables()
     with database.read() as view:
         return {
             name: [list(row) for row in view.rows(select(table).order_by(*table.primary_key))]
@@ -84,7 +82,7 @@ TAMPERINGS = (edit, edit, remove, add, swap)
 
 def recompute(tables):
     """Makes the events agree with the records again, and links them anew."""
-    records = {(name, row[0]): row for name in record_tables() for row in tables[name]}
+    records = {(name, row[0]): row for name in RECORDS for row in tables[name]}
     previous = chain.GENESIS
     for event in tables["events"]:
         if row := records.get((event[8], event[0])):
@@ -95,5 +93,5 @@ def recompute(tables):
 
 
 def cut(tables, last):
-    for name in ("events", *record_tables()):
+    for name in ("events", *RECORDS):
         tables[name] = [row for row in tables[name] if row[0] <= last]

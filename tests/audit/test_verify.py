@@ -8,9 +8,8 @@ from sqlalchemy import text
 
 from lisbridge.audit.checkpoints import checkpoint
 from lisbridge.audit.verify import last_verdict, verify
-from lisbridge.store.chain_scan import record_tables
 from lisbridge.store.database import Unavailable
-from lisbridge.store.tables import events
+from lisbridge.store.tables import RECORDS, events
 from tests.audit.labs import with_a_past
 from tests.audit.tampering import TAMPERINGS, cut, dump, load, recompute, remove_guards
 from tests.bench import CLEAR_CELL, on_both_databases, oru
@@ -38,7 +37,7 @@ def run(lab, sql):
 
 @on_both_databases
 def test_the_database_refuses_to_change_the_record(lab):
-    for name in ("events", *record_tables()):
+    for name in ("events", *RECORDS):
         other = f"REPLACE INTO {name} SELECT * FROM {name}" if lab.database.file else None
         for sql in (f"UPDATE {name} SET at = 1", f"DELETE FROM {name}", other):
             with pytest.raises(Unavailable, match="append-only"):
@@ -50,7 +49,7 @@ def test_the_database_refuses_to_change_the_record(lab):
 def test_200_random_tamperings_are_all_found(lab):
     remove_guards(lab.database)
     clean = stored = dump(lab.database)
-    tables = [events, *record_tables().values()]
+    tables = [events, *RECORDS.values()]
     assert all(clean[table.name] for table in tables)
     plans = itertools.cycle(itertools.product((False, True), TAMPERINGS, tables))
     draw, made = random.Random(5), 0

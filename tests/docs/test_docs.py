@@ -1,4 +1,4 @@
-"""The manual's YAML loads, its commands parse, its links lead somewhere, and its reference is whole."""
+"""The manual: its YAML loads, its commands parse, its links hold and its reference is whole."""
 
 import re
 import shlex
@@ -50,7 +50,9 @@ def test_yaml_loads(block, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("block", blocks("sh"))
 def test_commands_parse(block):
-    for line in re.findall(r"(?m)(?:^|/|\| |&& )lisbridge ([^|>&\n]*)", block.replace("\\\n", " ")):
+    for line in re.findall(
+        r"(?m)(?:^|bin/|\| |&& )lisbridge ([^|>&\n]*)", block.replace("\\\n", " ")
+    ):
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]

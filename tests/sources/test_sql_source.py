@@ -1,6 +1,7 @@
 """Polling, against real databases: what is missed, doubled, corrected and withdrawn."""
 
 import json
+import zlib
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -30,7 +31,11 @@ def lab(bench, db):
 
 
 def observations(lab):
-    return [o for (body,) in lab.stored("result_sets") for o in json.loads(body)["observations"]]
+    return [
+        o
+        for (body,) in lab.stored("result_sets")
+        for o in json.loads(zlib.decompress(body))["observations"]
+    ]
 
 
 def note(lab, specimen="S1"):
