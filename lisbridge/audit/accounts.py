@@ -14,6 +14,7 @@ from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.review import Signer
 from lisbridge.store import accounts as store
+from lisbridge.store import tables
 from lisbridge.store.accounts import Password, StoredAccount
 from lisbridge.store.alerts import set_alert
 from lisbridge.store.database import SERVICE
@@ -89,8 +90,8 @@ def add(lab: Lab, user: str, name: str, role: Role, password: str, actor: str) -
     with lab.database.write(actor) as tx:
         if store.account(tx, user):
             raise LisbridgeError(f"The user name '{user}' is taken. None is ever given out twice.")
-        tx.add(store.passwords, *secret)
-        tx.record("account_added", store.accounts, (user, name, role.value, 1, secret.credential))
+        tx.add(tables.passwords, *secret)
+        tx.record("account_added", tables.accounts, (user, name, role.value, 1, secret.credential))
 
 
 def change_role(lab: Lab, user: str, role: Role, actor: str) -> None:
@@ -102,7 +103,7 @@ def change_password(lab: Lab, user: str, password: str, actor: str) -> None:
     secret = hashed(user.strip().lower(), password)
     with lab.database.write(actor) as tx:
         keep(tx, "password_changed", existing(tx, user)._replace(credential=secret.credential))
-        tx.add(store.passwords, *secret)
+        tx.add(tables.passwords, *secret)
     lockout_over(lab, secret.user)
 
 
@@ -118,13 +119,13 @@ def unlock(lab: Lab, user: str, actor: str) -> None:
     with lab.database.write(actor) as tx:
         user = existing(tx, user).user
         if secret := store.password(tx, user):
-            tx.add(store.passwords, *Password(user, secret.hash))
+            tx.add(tables.passwords, *Password(user, secret.hash))
         tx.log("account_unlocked", user=user)
     lockout_over(lab, user)
 
 
 def keep(tx: Writer, kind: str, account: StoredAccount) -> None:
-    tx.record(kind, store.accounts, account[2:])
+    tx.record(kind, tables.accounts, account[2:])
 
 
 def hashed(user: str, password: str) -> Password:
@@ -211,9 +212,9 @@ def count_attempt(tx: Writer, user: str, failed: bool) -> bool:
         return False
     failures = secret.failures + 1 if failed else 0
     if failures < ATTEMPTS:
-        tx.add(store.passwords, *secret._replace(failures=failures))
+        tx.add(tables.passwords, *secret._replace(failures=failures))
         return False
-    tx.add(store.passwords, user, secret.hash, 0, tx.at + LOCK_MINUTES * 60 * clock.SECOND)
+    tx.add(tables.passwords, user, secret.hash, 0, tx.at + LOCK_MINUTES * 60 * clock.SECOND)
     tx.log("account_locked", user=user)
     return True
 

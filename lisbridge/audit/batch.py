@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +11,7 @@ from lisbridge.audit.filters import Filter
 from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline.lab import Lab
 from lisbridge.store import cases, outbox, provenance, trail
+from lisbridge.store.cases import StoredCall
 from lisbridge.store.tables import RECORDS
 from lisbridge.store.trail import EventRow
 from lisbridge.store.transaction import Reader
@@ -36,6 +37,11 @@ class Batch:
         self.reports = outbox.fetch_reports(tx, ids["reports"] + delivered)
         about = [*self.reports.values(), *(self.rows[id_] for id_ in ids["signatures"])]
         self.calls = cases.fetch_calls(tx, [*ids["calls"], *(row.call_id for row in about)])
+
+    @cached_property
+    def superseded(self) -> dict[int, StoredCall]:
+        ids = [call.supersedes for call in self.calls.values() if call.supersedes]
+        return cases.fetch_calls(self.tx, ids)
 
 
 def answer(tx: Reader, events: list[EventRow], rows: Callable[[Batch], Iterable[T]]) -> list[T]:

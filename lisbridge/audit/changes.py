@@ -1,8 +1,10 @@
-"""What differs between two stored configurations. Neither ever held a secret."""
+"""What differs between two stored configurations, or between two calls on one case."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lisbridge.store import provenance, trail
+from lisbridge.store.bodies import Classification, Setup
 from lisbridge.store.transaction import Reader, to_json
 
 
@@ -19,13 +21,28 @@ class Difference(NamedTuple):
         return f"{self.key} from {to_json(self.old)} to {to_json(self.new)}"
 
 
+def between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Difference]:
+    keys = (key for key in {**old, **new} if old.get(key) != new.get(key))
+    return [Difference(key, old.get(key), new.get(key)) for key in keys]
+
+
 def differences(tx: Reader, configuration_id: int) -> list[Difference] | None:
-    """Against the configuration before it. None for the first."""
+    """Against the configuration before it. None for the first. Neither ever held a secret."""
     if not (earlier := trail.configuration_before(tx, configuration_id)):
         return None
     old, new = (flat(provenance.configuration(tx, id_)) for id_ in (earlier, configuration_id))
-    keys = (key for key in old | new if old.get(key) != new.get(key))
-    return [Difference(key, old.get(key), new.get(key)) for key in keys]
+    return between(old, new)
+
+
+def grounds(setup: Setup, made: Classification) -> dict[str, Any]:
+    """What a call rests on, by name."""
+    return {
+        "the model": f"{setup.model} ({setup.model_digest:.12})",
+        "the plugin": f"{setup.plugin} {setup.version}",
+        **flat(setup.options, "the option "),
+        "the patient": made.patient and made.patient.id,
+        **({"normalised": not made.case.raw, **made.case.values} if made.case else {}),
+    }
 
 
 def flat(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:

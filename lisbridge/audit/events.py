@@ -1,7 +1,7 @@
 """The trail in plain words, and the events that say who read it."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
@@ -14,7 +14,8 @@ from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.formats import export as formats
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.receive import tidy
-from lisbridge.store import inbox, trail
+from lisbridge.store import accounts, inbox, trail
+from lisbridge.store.trail import Selection
 
 
 class Event(NamedTuple):
@@ -40,10 +41,19 @@ def kinds(lab: Lab) -> list[str]:
 
 
 def checked(lab: Lab, wanted: Filter) -> Filter:
-    """A misspelt kind must not look like proof that no such thing happened."""
+    """A misspelt name must not look like proof that no such thing happened."""
+
+    def among(known: Collection[str], what: str, name: str) -> None:
+        if name not in known:
+            raise LisbridgeError(f"No {what} {name!r} is on record. {suggest(name, known)}")
+
     for kind in set(wanted.kinds) - KINDS:
-        if kind not in (known := kinds(lab)):
-            raise LisbridgeError(f"There is no kind of event {kind!r}. {suggest(kind, known)}")
+        among(kinds(lab), "kind of event", kind)
+    with lab.database.read() as view:
+        if assay := wanted.assay.strip():
+            among({*trail.assays(view), *lab.document.data.get("assays", ())}, "assay", assay)
+        if (actor := wanted.actor.strip()) and not trail.matching(view, Selection(actor=actor), 1):
+            among({*trail.actors(view), *accounts.every_password(view)}, "actor", actor)
     return wanted
 
 
@@ -94,7 +104,7 @@ def original(lab: Lab, event_id: int, actor: str) -> bytes:
         messages, sent = inbox.fetch(view, [event_id]), trail.sent(view, event_id)
         specimens = [s.content.specimen for s in inbox.sets_of_messages(view, [event_id])]
     if not (messages or sent):
-        raise LisbridgeError(f"Event {event_id} is no message and no delivery.")
+        raise LisbridgeError(f"Event {event_id} is no message and no delivery. See `audit show`.")
     what = f"the bytes of event {event_id}"
     searched(lab, actor, Filter(), what, as_file="they were")
     looked(lab, actor, [sent.specimen] if sent else specimens, what)

@@ -29,7 +29,7 @@ class Filter(NamedTuple):
 
     def __str__(self) -> str:
         given = self._asdict() | {"kinds": " or ".join(self.kinds)}
-        return ", ".join(f"{name} {value}" for name, value in given.items() if value) or "none"
+        return ", ".join(f"{name} {value}" for name, value in given.items() if value)
 
     def selection(self, tx: Reader, zone: tzinfo) -> Selection:
         if not "".join((*self[:5], *self.kinds)).isprintable():

@@ -1,9 +1,10 @@
 """Holds events, records and checkpoints against each other, wherever they are read from."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import tzinfo
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 from lisbridge import clock
 from lisbridge.audit.vault import Checkpoint
@@ -66,7 +67,7 @@ class Proof:
             if table is not None:
                 self.covered(table, id_, digest)
             elif kind == "break_accepted":
-                self.verdict.notes.append(f"Event {id_}: {actor} accepted a break, {detail}")
+                self.accepted(id_, actor, detail)
             if id_ in self.checkpoints:
                 self.signed(self.checkpoints[id_], previous)
         self.end()
@@ -76,6 +77,11 @@ class Proof:
             self.verdict.find(f"event {id_}", "It was inserted, or is out of order.")
         else:
             self.verdict.find(span(self.last + 1, id_ - 1), "Deleted.")
+
+    def accepted(self, id_: int, actor: str, detail: str) -> None:
+        with suppress(DecodeError, KeyError, TypeError):  # an edited one is a finding already
+            detail = "on {host}. {problem} Reason: {reason}".format_map(json.decode(detail))
+        self.verdict.notes.append(f"Event {id_}: {actor} accepted a break {detail}")
 
     def covered(self, table: str, id_: int, digest: bytes) -> None:
         row = self.skip_to(table, id_)

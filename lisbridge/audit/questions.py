@@ -89,9 +89,9 @@ class Timing(NamedTuple):
     specimen: str
     assay: str
     release: str  # auto or review
-    to_call: float
-    to_release: float
-    to_lis: float | None
+    seconds_to_call: float
+    seconds_to_release: float
+    seconds_to_lis: float | None
 
 
 class Turnaround(NamedTuple):
@@ -101,9 +101,9 @@ class Turnaround(NamedTuple):
     release: str
     results: int
     undelivered: int
-    median: float | None
-    p90: float | None
-    longest: float | None
+    median_seconds: float | None
+    p90_seconds: float | None
+    longest_seconds: float | None
 
 
 def ask(
@@ -241,7 +241,7 @@ def timing_rows(zone: tzinfo, batch: Batch) -> Iterator[Timing]:
 def turnaround(lab: Lab, wanted: Filter) -> Iterator[Turnaround]:
     groups: dict[tuple[str, str], list[float | None]] = defaultdict(list)
     for timing in timings(lab, wanted):
-        groups[timing.assay, timing.release].append(timing.to_lis)
+        groups[timing.assay, timing.release].append(timing.seconds_to_lis)
     return (summary(*group, seconds) for group, seconds in sorted(groups.items()))
 
 

@@ -16,6 +16,7 @@ from lisbridge.assay import Call, Case, Model, run
 from lisbridge.assay.measure import listed
 from lisbridge.assay.registry import find_assay
 from lisbridge.audit.batch import Batch, stream
+from lisbridge.audit.changes import between
 from lisbridge.audit.filters import Filter
 from lisbridge.audit.questions import among
 from lisbridge.audit.reassemble import Inputs, Reassembler
@@ -147,11 +148,7 @@ def input_change(stored: StoredCall, new: Case | Call) -> str:
         return f"The inputs: {new.reason}"
     if not (old := stored.content.case):
         return "The inputs: they now allow a call."
-    changed = [
-        f"{name} was {old.values.get(name)} and is now {new.values.get(name)}"
-        for name in old.values | new.values
-        if old.values.get(name) != new.values.get(name)
-    ]
+    changed = list(map(str, between(old.values, new.values)))
     return f"The inputs: {listed(changed, '; ') or 'another patient, or other normalisation'}."
 
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from lisbridge.assay.measure import listed
 from lisbridge.audit.batch import Batch
-from lisbridge.audit.changes import differences
+from lisbridge.audit.changes import between, differences, grounds
 from lisbridge.pipeline.receive import tidy
 from lisbridge.records import Observation, Status
 from lisbridge.store.bodies import Amendment, Meaning
@@ -22,6 +23,7 @@ TEMPLATES = {
     "refused": "Message {message} was refused on arrival: {reason}",
     "reprocessed": "Message {message} was queued to be read again: {reason}",
     "resent": "Report {report} was queued for {destination} again: {reason}",
+    "dismissed": "{what} was dismissed: {reason}",
     "delivery_repeated": "Report {report} was queued for {destination} again, to keep the order.",
     "control_ignored": "The control was not judged: {reason}.",
     "moved": "The lab was moved to {to}.",
@@ -32,8 +34,8 @@ TEMPLATES = {
     "idle": "The assay does not apply: {note}.",
     "delivery_failed": "Report {report} did not reach {destination}: {reason}",
     "undeliverable": "Report {report} for {destination} was set aside: {reason}",
-    "suspended": "Auto-release was suspended: {reason}",
-    "resumed": "Auto-release was resumed: {reason}",
+    "suspended": "Auto-release was suspended for {assay}: {reason}",
+    "resumed": "Auto-release was resumed for {assay}: {reason}",
     "started": "lisbridge {version} started on {host}.",
     "stopped": "lisbridge stopped on {host}.",
     "model_added": "Model {digest:.12} was put on record.",
@@ -52,8 +54,8 @@ TEMPLATES = {
     "logged_out": "Logged out.",
     "access_refused": "An attempt to {to} from {origin} was refused: {why}.",
     "looked": "Looked at {what}.",
-    "searched": "Listed {what}, with the filter {filter}.",
-    "exported": "Exported {what} as {format}, with the filter {filter}.",
+    "searched": "Listed {what}{filtered}.",
+    "exported": "Exported {what} as {format}{filtered}.",
     "key_added": "{host} signs checkpoints from here on, with the key {key:.16}.",
     "break_accepted": "A break in the trail was accepted on {host}. {problem} Reason: {reason}",
 }
@@ -65,21 +67,27 @@ def sentence(batch: Batch, event: EventRow) -> str:
     row = batch.rows.get(event.id)
     facts = row._asdict() if row else msgspec.json.decode(event.detail or "{}")
     try:
-        return TEMPLATES[event.kind].format_map(facts)
+        return TEMPLATES[event.kind].format_map(phrases(event, facts) | facts)
     except KeyError:  # a plugin's kind of event, or another release's
         said = (f"{name}: {value}" for name, value in facts.items() if name not in ("id", "at"))
         return tidy(". ".join([event.kind.replace("_", " ").capitalize(), *said]).rstrip(".") + ".")
 
 
+def phrases(event: EventRow, facts: dict[str, Any]) -> dict[str, str]:
+    """For templates whose wording depends on which facts there are."""
+    said = {"assay": event.assay or "all assays", "filtered": ""}
+    if facts.get("filter"):
+        said["filtered"] = f", with the filter {facts['filter']}"
+    if event.kind == "dismissed":
+        what = "Message {message}" if "message" in facts else "Report {report} for {destination}"
+        said["what"] = what.format_map(facts)
+    return said
+
+
 def read(batch: Batch, id_: int) -> str:
     row = batch.rows[id_]
     content = decode_set(row.body)
-    values = content.observations
-    parts = (
-        [f"{len(values):,} value(s): {listed([value(o) for o in values[:8]])}"] if values else []
-    )
-    if len(values) > 8:
-        parts[0] += f", and {len(values) - 8:,} more"
+    parts = [listed(list(map(value, content.observations)))] if content.observations else []
     parts += [
         f"{'the cancellation of ' * order.cancelled}order {order.code} {order.number}".rstrip()
         for order in content.orders
@@ -109,7 +117,12 @@ def called(batch: Batch, id_: int) -> str:
         made.call.reason,
     ]
     if call.supersedes:
-        said.append(f"It supersedes call {call.supersedes}.")
+        old = batch.superseded[call.supersedes]
+        changed = between(grounds(batch.setup(old.setup_id), old.content), grounds(setup, made))
+        said.append(f"It supersedes call {old.id} ({old.label or 'no call'}).")
+        if old.content.case and made.case:  # otherwise one of the two reasons says it
+            why = listed(list(map(str, changed)), "; ") or "no input, model or option"
+            said.append(f"What changed: {why}.")
     if call.shadow_of:
         said.append(f"It ran in shadow of call {call.shadow_of}, and is never sent.")
     if made.holds:
@@ -180,7 +193,8 @@ def set_up(batch: Batch, id_: int) -> str:
 def judged(batch: Batch, id_: int) -> str:
     control = msgspec.json.decode(batch.rows[id_].body, type=Verdict)
     outcome = "accepted" if control.accepted else f"rejected: {listed(control.faults, '; ')}"
-    return f"The control {control.specimen} was {outcome.rstrip('.')}."
+    which = f" (level {control.level}, lot {control.lot})" if control.level else ""
+    return f"The control {control.specimen}{which} was {outcome.rstrip('.')}."
 
 
 def validated(batch: Batch, id_: int) -> str:
@@ -206,4 +220,4 @@ OF_RECORDS = (
     *("delivered", "configured", "set_up", "validated", "control_accepted", "control_rejected"),
     *("excluded", "settled", "cancelled", "reclassified"),
 )
-KINDS = frozenset(map(str, (*TEMPLATES, *OF_RECORDS, "dismissed")))
+KINDS = frozenset(map(str, (*TEMPLATES, *OF_RECORDS)))

@@ -6,7 +6,8 @@ from hashlib import sha256
 from lisbridge.audit.accounts import Account, existing, find
 from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.pipeline.lab import Lab
-from lisbridge.store.accounts import StoredToken, standing_tokens, tokens
+from lisbridge.store.accounts import StoredToken, standing_tokens
+from lisbridge.store.tables import tokens
 
 
 def digest(token: str) -> bytes:

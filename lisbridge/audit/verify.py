@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from lisbridge import clock
-from lisbridge.audit.proof import Finding, Proof, Verdict
+from lisbridge.audit.proof import Proof, Verdict
 from lisbridge.audit.vault import Break, Checkpoint, Vault, fingerprint, keep, public_key
 from lisbridge.pipeline.lab import Lab
 from lisbridge.store import accounts, cases, chain_scan, tables, trail
@@ -15,7 +15,7 @@ from lisbridge.store.bodies import CaseState
 from lisbridge.store.database import Unavailable
 from lisbridge.store.transaction import Reader
 
-__all__ = ["Finding", "Verdict", "last_verdict", "verify"]
+__all__ = ["Verdict", "last_verdict", "verify"]
 
 VERDICT = "verified.json"
 

@@ -16,11 +16,14 @@ from lisbridge.cli.train import PlainText, Scheduler
 from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
+    from lisbridge.audit.events import Event
     from lisbridge.formats.export import Kind
+    from lisbridge.pipeline.lab import Lab
 
 app = typer.Typer(help="Search, verify, replay and export the audit trail.", no_args_is_help=True)
 
 SHOWN = 100
+EXACT = "An id must match exactly, in upper and lower case too."
 Specimen = Annotated[str, typer.Option(help="Only this specimen.", show_default=False)]
 Patient = Annotated[str, typer.Option(help="Only this patient number.", show_default=False)]
 Assay = Annotated[str, typer.Option(help="Only this assay.", show_default=False)]
@@ -122,6 +125,14 @@ listing("turnaround", "Sum up the seconds from receipt to the LIS's acknowledgem
 listing("timings", "List each result's seconds to its call, release and delivery.")
 
 
+def story_of(lab: Lab, specimen: str) -> list[Event]:
+    from lisbridge.audit import events
+
+    if not (told := events.story(lab, specimen)):
+        raise LisbridgeError(f"Nothing is on record about the specimen {specimen!r}. {EXACT}")
+    return told
+
+
 @app.command("show")
 def story(specimen: str, out: Out = None, config: Config = CONFIG, as_json: Json = False) -> None:
     """Tell a specimen's story, from raw message to the LIS's acknowledgement."""
@@ -130,12 +141,11 @@ def story(specimen: str, out: Out = None, config: Config = CONFIG, as_json: Json
     from lisbridge.pipeline.lab import os_user
 
     with acting(config) as lab:
-        if not (told := events.story(lab, specimen)):
-            raise LisbridgeError(f"Nothing is on record about the specimen {specimen!r}.")
+        told = story_of(lab, specimen)
         events.looked(lab, os_user(), [specimen.strip()], "the specimen's story")
         if out:
             events.searched(lab, os_user(), Filter(specimen=specimen), "a story", kind_of(out))
-        present(told, events.Event._fields, "time actor assay text", as_json, out)
+        present(told, events.Event._fields, "id time actor assay text", as_json, out)
 
 
 @app.command()
@@ -145,7 +155,8 @@ def as_of(specimen: str, when: str, config: Config = CONFIG, as_json: Json = Fal
     from lisbridge.pipeline.lab import os_user
 
     with acting(config) as lab:
-        rows = questions.as_of(lab, specimen, when)
+        if not (rows := questions.as_of(lab, specimen, when)):
+            story_of(lab, specimen)  # an unknown id is no proof that there was no result
         events.looked(lab, os_user(), [specimen.strip()], "an earlier result")
         present(rows, questions.Reported._fields, questions.REPORT, as_json, None)
 

@@ -51,13 +51,13 @@ class Chosen(NamedTuple):
 @app.command("list")
 def list_(assay: Assay = None, config: Config = CONFIG, as_json: Json = False) -> None:
     """List the calls that wait for a signature, oldest first."""
-    from lisbridge.audit.events import searched
+    from lisbridge.audit.events import checked, searched
     from lisbridge.audit.filters import Filter
     from lisbridge.pipeline.lab import os_user
     from lisbridge.pipeline.status import held
 
     with acting(config) as lab:
-        searched(lab, os_user(), Filter(assay=assay or ""), "held calls")
+        searched(lab, os_user(), checked(lab, Filter(assay=assay or "")), "held calls")
         rows = (result._asdict() for result in held(lab, assay))
         show(rows, as_json, *COLUMNS, "time", "holds", empty="No call waits for review.")
 
@@ -82,10 +82,13 @@ def show_(
         for result in results:
             call = desk.stored_call(lab, str(result.call))
             inputs = call.content.case.values if call and call.content.case else {}
+            facts = result._asdict()
+            if call and call.label != result.label:  # a reviewer had the last word
+                facts["called"] = call.label
             if as_json:
-                show([result._asdict() | {"inputs": inputs}], True)
+                show([facts | {"inputs": inputs}], True)
                 continue
-            for name, value in result._asdict().items():
+            for name, value in facts.items():
                 print(f"{name.capitalize():10}{cell(None if value == () else value)}")
             rows = ({"input": name, "value": value} for name, value in inputs.items())
             print()
@@ -113,6 +116,12 @@ def sign(
         # Shown before the password is asked for. A call that replaces one of these is refused.
         results = chosen.results(lab, signing=True)
         show((result._asdict() for result in results), False, *COLUMNS, "holds")
+        for result in results:
+            if result.state == "released" and meaning != "approved" and result.report != amends:
+                raise LisbridgeError(
+                    f"Call {result.call} has already been released. "
+                    f"To correct its report, add --amends {result.report}."
+                )
         signer = accounts.signer(lab, user, ask_password(f"Password of {user}, to sign {meaning}"))
         decision = review.Decision(Meaning(meaning), reason, label, amends)
         for row in review.sign(lab, [result.call for result in results], signer, decision):

@@ -3,8 +3,6 @@
 import time
 from contextlib import closing
 
-import httpx
-
 from lisbridge import clock
 from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline.lab import Lab
@@ -41,6 +39,8 @@ class Webhook:
 
     def post(self, settings: WebhookSettings, notice: Notice) -> str:
         """What went wrong, in words that hold no part of the URL."""
+        import httpx  # a lab with no webhook does not pay for it
+
         lab = self.lab.site.lab.name
         body = {
             "id": notice.id,

@@ -49,9 +49,10 @@ def latest_cases(tx: Reader, before: tuple[int, str] | None, most: int) -> list[
 
 def search_cases(tx: Reader, text: str, most: int, skip: int) -> list[CaseRow]:
     """Of the specimens whose id starts with the text, and of the patient whose id it is."""
-    # The range is what uses the index. Under a locale's collation it holds other ids as well.
-    near = sets.specimen.between(text, text + "\U0010ffff")
-    starts = near & (func.substr(sets.specimen, 1, len(text)) == text)
+    # By code point: in a locale's order, the ids with one start need not lie together.
+    plain = "BINARY" if tx.connection.dialect.name == "sqlite" else "C"
+    specimen = sets.specimen.collate(plain)
+    starts = (specimen >= text) & (specimen < text + "\U0010ffff")
     episodes = {
         row.episode
         for match in (sets.specimen == text, sets.patient == text, starts)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, case, func, select, text, union_all
+from sqlalchemy import Column, ColumnElement, Select, Table, case, func, select, text, union_all
 
 from lisbridge.store import tables
 from lisbridge.store.database import SERVICE
@@ -63,6 +63,8 @@ def matching(
 ) -> list[EventRow]:
     """One page. `past` is the last id of the page before."""
     query = EVENTS.where(*conditions(tx, wanted))
+    if newest_first and wanted.models and past is None:
+        past = last_of_models(tx, wanted.models) + 1
     if past is not None:
         query = query.where(e.id < past if newest_first else e.id > past)
     # With "+ 0", a specimen's few events are sorted, and the whole trail is not walked in order.
@@ -88,7 +90,7 @@ def conditions(tx: Reader, wanted: Selection) -> list[Any]:
     if wanted.assay:
         found.append(e.assay == wanted.assay)
     if wanted.models:
-        found.append(model_of_event().in_(wanted.models))
+        found += of_models(tx, wanted.models)
     if wanted.actor:
         found += [e.actor == wanted.actor, *([BY_A_PERSON] * (wanted.actor != SERVICE))]
     if wanted.kinds:
@@ -116,29 +118,43 @@ def arrivals(tx: Reader, of_sets: ColumnElement[bool]) -> list[Select[Any]]:
     ]
 
 
-def model_of_event() -> ColumnElement[str]:
-    def via(table: Any, column: str, id_: Any) -> Any:
-        row = table.alias()
-        return select(row.c[column]).where(row.c.id == id_).correlate(events).scalar_subquery()
+def records_of_models(tx: Reader, digests: Sequence[str]) -> list[int]:
+    """The ids of the models themselves, their validations and their setups."""
+    columns = (models.c.digest, validations.c.model, setups.c.model)
+    queries = (select(column.table.c.id).where(column.in_(digests)) for column in columns)
+    return [row.id for row in tx.rows(union_all(*queries))]
 
-    call_id = case(
-        {
-            calls.name: e.id,
-            signatures.name: via(signatures, "call_id", e.id),
-            reports.name: via(reports, "call_id", e.id),
-            deliveries.name: via(reports, "call_id", via(deliveries, "report_id", e.id)),
-        },
-        value=e.record,
-    )
-    return case(
-        {
-            models.name: via(models, "digest", e.id),
-            setups.name: via(setups, "model", e.id),
-            validations.name: via(validations, "model", e.id),
-        },
-        value=e.record,
-        else_=via(setups, "model", via(calls, "setup_id", call_id)),
-    )
+
+def last_of_models(tx: Reader, digests: Sequence[str]) -> int:
+    """No event of these models comes later. Spares a search the years since one was retired."""
+
+    def last(table: Table, *where: ColumnElement[bool]) -> int:
+        return tx.scalar(select(table.c.id).where(*where).order_by(table.c.id.desc()).limit(1)) or 0
+
+    own = records_of_models(tx, digests)
+    if not (call := last(calls, calls.c.setup_id.in_(own))):
+        return max(own, default=0)
+    report = last(reports, reports.c.call_id <= call)  # every signature is followed by one
+    return max(*own, call, report, last(deliveries, deliveries.c.report_id <= report))
+
+
+def of_models(tx: Reader, digests: Sequence[str]) -> list[ColumnElement[bool]]:
+    """Their own records, their calls, and those calls' signatures, reports and deliveries."""
+
+    def via(column: Column[int], id_: Any) -> Any:
+        row = column.table.alias()
+        return select(row.c[column.name]).where(row.c.id == id_).correlate(events).scalar_subquery()
+
+    call_ids = {
+        calls.name: e.id,
+        signatures.name: via(signatures.c.call_id, e.id),
+        reports.name: via(reports.c.call_id, e.id),
+        deliveries.name: via(reports.c.call_id, via(deliveries.c.report_id, e.id)),
+    }
+    # Lookups by key alone: PostgreSQL would search a long list of calls once for each event.
+    setup_ids = {table: via(calls.c.setup_id, call_id) for table, call_id in call_ids.items()}
+    own = records_of_models(tx, digests)
+    return [e.id >= min(own, default=0), e.id.in_(own) | case(setup_ids, value=e.record).in_(own)]
 
 
 def of_kinds(tx: Reader, *kinds: str) -> list[EventRow]:
@@ -165,6 +181,14 @@ def sent(tx: Reader, delivery_id: int) -> Any:
 
 def setup_ids(tx: Reader) -> list[int]:
     return [row.id for row in tx.rows(select(setups.c.id))]
+
+
+def assays(tx: Reader) -> set[str]:
+    return {row.assay for row in tx.rows(select(setups.c.assay))}
+
+
+def actors(tx: Reader) -> set[str]:
+    return {SERVICE, *(row.actor for row in tx.rows(select(e.actor).where(BY_A_PERSON).distinct()))}
 
 
 def model_digests(tx: Reader) -> list[str]:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import msgspec
 
 from lisbridge.monitor import compare, drift, qc
+from lisbridge.pipeline.controls import FAILED
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.standing import not_validated, standing
 from lisbridge.settings.load import Entry
-from lisbridge.store import cases, console
+from lisbridge.store import alerts, cases, console
 from lisbridge.store.cases import EVERY_ASSAY
 from lisbridge.store.controls import Released
 from lisbridge.store.transaction import Reader
@@ -36,6 +37,7 @@ class Validated(NamedTuple):
 
 class AssayFile(NamedTuple):
     entry: Entry
+    release: str
     suspended: dict[str, str]  # the reason, under its own name or that for every assay
     platforms: dict[str, str]  # why the model does not count as validated there, if so
     validations: list[Validated]
@@ -52,11 +54,22 @@ def platforms(view: Reader, lab: Lab, entry: Entry) -> dict[str, str]:
     return {name: found.get(name, not_validated(name)).problem for name in used}
 
 
+def release_mode(view: Reader, lab: Lab, assay: str) -> str:
+    """How a new call would go out: as configured, unless auto-release is suspended or held."""
+    entry = lab.assays[assay]
+    if cases.suspended(view).keys() & {assay, EVERY_ASSAY}:
+        return "suspended"
+    of_qc = (f"{FAILED} {assay} ", f"{qc.DUE} {assay} ")
+    troubled = any(name.startswith(of_qc) for name in alerts.open_texts(view))
+    held = troubled or all(platforms(view, lab, entry).values())
+    return "held" if held and entry.settings.release == "auto" else entry.settings.release
+
+
 def assay_file(lab: Lab, entry: Entry) -> AssayFile:
     name = entry.name
     with lab.database.read() as view:
         suspended = {k: why for k, why in cases.suspended(view).items() if k in (name, EVERY_ASSAY)}
-        validated = platforms(view, lab, entry)
+        validated, release = platforms(view, lab, entry), release_mode(view, lab, name)
         validations = [
             Validated(row.id, row.at, row.actor, msgspec.json.decode(row.body, type=Summary))
             for row in console.validations_of(view, entry.assay.model.digest, SHOWN)
@@ -64,6 +77,7 @@ def assay_file(lab: Lab, entry: Entry) -> AssayFile:
     state = qc.state(lab, name)
     return AssayFile(
         entry,
+        release,
         suspended,
         validated,
         validations,

@@ -10,6 +10,7 @@ from lisbridge.audit.tokens import digest
 from lisbridge.pipeline.lab import Lab
 from lisbridge.store import console_logins as store
 from lisbridge.store.console_logins import Login
+from lisbridge.store.tables import logins
 
 
 def new_cookie() -> str:
@@ -25,7 +26,7 @@ def begin(lab: Lab, account: Account) -> str:
     cookie = new_cookie()
     with lab.database.write(account.user) as tx:
         store.forget_before(tx, tx.at - clock.span(lab.settings.console.login_limit))
-        tx.add(store.logins, *Login(digest(cookie), account.user, account.version, tx.at, tx.at))
+        tx.add(logins, *Login(digest(cookie), account.user, account.version, tx.at, tx.at))
     return cookie
 
 

@@ -50,7 +50,9 @@ class Turnaround(Answer):
 
 class Workload(Answer):
     name: str
-    release: str = Field(description="auto, review or suspended")
+    release: str = Field(
+        description="auto, review, suspended, or held by QC or for want of a validation"
+    )
     classified: int
     auto_released: int
     signed: int
@@ -167,6 +169,7 @@ class Assay(Answer):
     model_digest: str
     labels: list[str]
     inputs: list[dict[str, Any]]
+    release: str
     suspended: dict[str, str]
     platforms: dict[str, str] = Field(description="Why it is not validated on each, or empty.")
     validations: list[dict[str, Any]]

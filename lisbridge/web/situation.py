@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from lisbridge.pipeline.lab import Lab
 from lisbridge.store import cases, console, overview
 from lisbridge.store.bodies import CaseRow, CaseState
-from lisbridge.store.cases import EVERY_ASSAY
 from lisbridge.web.activity import Activity, Today, Turnaround
+from lisbridge.web.assay_file import release_mode
 
 OLDEST = 5
 RELEASES = ("auto_released", "released")
@@ -32,7 +31,7 @@ class End(NamedTuple):
 
 class Workload(NamedTuple):
     name: str
-    release: str  # auto, review or suspended
+    release: str  # auto, review, suspended or held
     classified: int
     auto_released: int
     signed: int
@@ -61,6 +60,7 @@ def situation(activity: Activity) -> Situation:
         queues, counts = overview.queue_lengths(view), overview.open_counts(view)
         alerts = [Alert(a.name, a.text, a.since) for a in overview.open_alerts(view)]
         suspended, by_assay = cases.suspended(view), console.open_by_assay(view)
+        modes = {name: release_mode(view, lab, name) for name in lab.assays}
         errors = {
             "source": console.unreadable_by_source(view),
             "destination": console.failing_destinations(view),
@@ -77,7 +77,7 @@ def situation(activity: Activity) -> Situation:
     def workload(name: str) -> Workload:
         return Workload(
             name,
-            release_mode(lab, name, suspended),
+            modes[name],
             classified=today.total("classified", assay=name),
             auto_released=today.total("auto_released", assay=name),
             signed=today.total("released", assay=name),
@@ -101,11 +101,6 @@ def situation(activity: Activity) -> Situation:
         [today.total(*RELEASES, hour=hour) for hour in range(len(today.hours))],
         oldest,
     )
-
-
-def release_mode(lab: Lab, assay: str, suspended: dict[str, str]) -> str:
-    halted = assay in suspended or EVERY_ASSAY in suspended
-    return "suspended" if halted else lab.settings.assays[assay].release
 
 
 def health_of(side: str, name: str, alerts: set[str], failed: int, passed: int) -> str:

@@ -79,7 +79,10 @@ def test_a_deliberate_restore_is_put_on_record_for_good(lab):
     work(lab)
     verdict = verify(lab)
     assert verdict.findings == []
-    assert "root accepted a break" in verdict.notes[0] and "the disk failed" in verdict.notes[0]
+    assert (
+        "root accepted a break" in verdict.notes[0]
+        and "Reason: the disk failed" in verdict.notes[0]
+    )
     assert len(list(lab.site.checkpoints.glob("abandoned/*latest.json"))) == 1
 
 

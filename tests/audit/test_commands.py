@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -41,8 +42,11 @@ def test_a_reviewer_signs_from_the_command_line(bench, run):
     run("review reject --specimen S2 --user one --reason necrotic")
     run("review override S3 --user one --label papillary --reason histology")
     assert [sent.label for sent in bench.sent][::3] == ["clear_cell", "papillary"]
-    with pytest.raises(LisbridgeError, match="already been released"):
-        run("review reject S0 --user one --reason swapped")
+    assert re.search(r"Label +papillary\n(?s:.*)Called +clear_cell\n", run("review show S3"))
+    with pytest.raises(LisbridgeError, match="Did you mean 'renal'"):
+        run("review list --assay Renal")
+    with pytest.raises(LisbridgeError, match=f"add --amends {bench.results('S0')[0].report}"):
+        run("review reject S0 --user one --reason swapped", password="")
     run("review reject S0 --user one --reason swapped --amends", bench.results("S0")[0].report)
     assert bench.sent[-1][::2] == ("S0", "C")
     assert [row["specimen"] for row in run("audit overridden --json")] == ["S2", "S3", "S0"]
@@ -83,8 +87,10 @@ def test_qa_asks_from_the_command_line(bench, run):
     run("audit message --out first.hl7", run("audit show S1 --json")[0]["id"])
     assert (bench.folder / "first.hl7").read_bytes().startswith(b"MSH")
     assert "Replayed 5 call(s): 0 differ" in run("audit replay --raw")
-    with pytest.raises(LisbridgeError, match="Nothing is on record"):
-        run("audit show S9")
+    assert "Nothing on record matches" in run("audit as-of S1 2020")
+    for line in ("show s1", "as-of s1 today"):
+        with pytest.raises(LisbridgeError, match=r"Nothing is on record.*lower case"):
+            run(f"audit {line}")
 
 
 def test_an_inspector_needs_only_the_bundle_and_the_key(bench, run, tmp_path_factory):

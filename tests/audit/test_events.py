@@ -1,20 +1,26 @@
 import csv
 import io
 import json
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import openpyxl
 import pytest
+from msgspec.structs import replace
 
 from lisbridge import clock
 from lisbridge.audit import batch
 from lisbridge.audit.events import events, export, looked, page, searched, story
 from lisbridge.audit.filters import Filter, period
+from lisbridge.audit.sentences import KINDS
 from lisbridge.errors import LisbridgeError
-from lisbridge.pipeline import mend
+from lisbridge.pipeline import amend, mend, review
+from lisbridge.pipeline.receive import Incoming, receive
+from lisbridge.store.provenance import keep_model
 from tests.audit.labs import with_a_past
 from tests.bench import CLEAR_CELL, on_both_databases, oru
+from tests.support import ROOT
 
 BERLIN = ZoneInfo("Europe/Berlin")
 ROUND = ["received", "read", "classified", "auto_released", "delivered"]
@@ -31,7 +37,8 @@ def test_a_story_runs_from_the_raw_message_to_the_acknowledgement(bench):
     assert "came from arrays" in told[0].text
     assert "hsa-miR-210 = 10000" in told[1].text
     assert "hsa-miR-210 = 2000 (corrected)" in told[6].text
-    assert f"supersedes call {told[2].id}" in told[7].text
+    assert f"supersedes call {told[2].id} (clear_cell)" in told[7].text
+    assert "What changed: miR-210 from 10000.0 to 2000.0; miR-200c from" in told[7].text
     assert "papillary, as a correction of clear_cell" in told[8].text
     assert f"lis acknowledged report {told[8].id}: MSA|AA|" in told[9].text
     signature = next(event for event in story(bench.lab, "S2") if event.kind == "overridden")
@@ -49,7 +56,7 @@ def test_each_filter_narrows_the_trail(bench, monkeypatch):
     assert kinds(bench, actor="reviewer1") == ["overridden", "released"]
     assert kinds(bench, kinds=("unreadable", "suspended")) == ["unreadable", "suspended"]
     assert kinds(bench, specimen="S1", assay="renal") == ROUND[2:] * 2
-    assert kinds(bench, assay="other") == kinds(bench, until="2020") == []
+    assert kinds(bench, until="2020") == []
     assert len(kinds(bench, since="yesterday")) == len(everything)
     digest = bench.lab.assays["renal"].assay.model.digest
     assert kinds(bench, model=digest[:8])[:4] == ["model_added", "validated", "set_up", ROUND[2]]
@@ -64,6 +71,8 @@ def test_each_filter_narrows_the_trail(bench, monkeypatch):
     ("wanted", "problem"),
     [
         (Filter(kinds=("overriden",)), "Did you mean 'overridden'"),
+        (Filter(assay="Renal"), "Did you mean 'renal'"),
+        (Filter(actor="lisbrige"), "Did you mean 'lisbridge'"),
         (Filter(model="nothing"), "No model 'nothing'"),
         (Filter(since="01/02/2027"), "is no time"),
         (Filter(until="9999"), "is no time"),
@@ -128,3 +137,62 @@ def test_a_story_tells_that_its_message_was_unreadable_at_first(bench):
     mend.reprocess(bench.lab, [message], mend.Warrant("root", "the encoding was wrong"))
     bench.drain()
     assert kinds(bench, specimen="S1")[:4] == ["received", "unreadable", "reprocessed", "read"]
+
+
+def change_the_model(bench):
+    model = replace(bench.lab.assays["renal"].assay.model, name="second")
+    (bench.folder / "second.json").write_bytes(model.encoded)
+    bench.restart()
+    bench.config["assays"]["renal"]["model"] = "second.json"
+
+
+def test_a_story_says_when_only_the_model_changed(bench):
+    bench.send(oru("S1", CLEAR_CELL))
+    change_the_model(bench)
+    amend.reclassify(bench.lab, amend.Specimen("S1"), "renal", mend.Warrant("root", "a new model"))
+    bench.drain()
+    changed = story(bench.lab, "S1")[-1].text.partition("What changed: ")[2]
+    assert re.match(r'the model from "published-microarray \S+" to "second \S+"\. ', changed)
+
+
+@on_both_databases
+def test_each_model_has_only_its_own_events(bench):
+    bench.send(oru("S1", CLEAR_CELL))
+    change_the_model(bench)
+    bench.send(oru("S2", CLEAR_CELL))
+    bench.sign(bench.results("S1")[0].call)  # after its model was retired
+    unused = replace(bench.lab.assays["renal"].assay.model, name="unused")
+    with bench.lab.database.write() as tx:
+        keep_model(tx, unused)
+    start = ["model_added", "set_up", "classified"]
+    assert kinds(bench, model="second") == start
+    assert kinds(bench, model="published-microarray") == [*start, "approved", "released", ROUND[4]]
+    assert kinds(bench, model=unused.digest) == start[:1]
+    for wanted in (Filter(model=m) for m in ("second", "published-microarray", unused.digest)):
+        assert page(bench.lab, wanted)[::-1] == list(events(bench.lab, wanted))
+
+
+def test_every_kind_that_is_logged_has_a_sentence():
+    source = "".join(path.read_text() for path in (ROOT / "lisbridge").rglob("*.py"))
+    logged = set(re.findall(r'tx\.(?:log|record)\(\s*"(\w+)"', source))
+    assert "delivery_repeated" in logged and not logged - KINDS
+
+
+def test_rare_events_in_plain_words(bench):
+    with bench.lab.database.write() as tx:
+        message = receive(tx, Incoming("arrays", "test", b"?", problem="It is too long."))
+        tx.log("delivery_repeated", report=7, destination="lis")
+        tx.log("dismissed", report=7, destination="lis", reason="sent by hand")
+    mend.dismiss(bench.lab, [message], mend.Warrant("root", "a test"))
+    review.suspend(bench.lab, "renal", "a new lot", "root")
+    review.suspend(bench.lab, None, "a flood", "root")
+    searched(bench.lab, "qa1", Filter())
+    assert [event.text for event in events(bench.lab, Filter())][1:] == [
+        f"Message {message} was refused on arrival: It is too long.",
+        "Report 7 was queued for lis again, to keep the order.",
+        "Report 7 for lis was dismissed: sent by hand",
+        f"Message {message} was dismissed: a test",
+        "Auto-release was suspended for renal: a new lot",
+        "Auto-release was suspended for all assays: a flood",
+        "Listed events.",
+    ]

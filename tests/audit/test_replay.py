@@ -124,7 +124,7 @@ def test_only_a_newer_reader_explains_other_inputs(bench, monkeypatch, upgraded)
         monkeypatch.setattr(reassemble, "software", lambda: {"lisbridge": "99"})
     assert replayed(bench)[0] == []
     (found,), _ = replayed(bench, raw=True)
-    assert "miR-31 was 400.0 and is now 40.0" in found.what
+    assert "miR-31 from 400.0 to 40.0" in found.what
     assert "lisbridge was" in found.explained_by if upgraded else found.explained_by is None
 
 

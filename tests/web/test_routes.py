@@ -25,6 +25,7 @@ PAGES = {
     "GET /audit": QA,
     "POST /audit/export": QA,
     "POST /audit/bundle": QA,
+    "GET /audit/key": QA,
     "POST /audit/verify": QA,
     "GET /assays": ALL,
     "GET /assays/{name}": ALL,

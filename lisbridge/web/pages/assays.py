@@ -9,9 +9,8 @@ from fastapi import APIRouter, HTTPException, Response
 from lisbridge.pipeline import review
 from lisbridge.store import cases, console
 from lisbridge.web.access import Id, Inspecting, Resuming, Suspending, Viewing, entry_of, go
-from lisbridge.web.assay_file import SHOWN, assay_file, platforms
+from lisbridge.web.assay_file import SHOWN, assay_file, platforms, release_mode
 from lisbridge.web.downloads import attachment
-from lisbridge.web.situation import release_mode
 
 router = APIRouter()
 
@@ -24,7 +23,7 @@ def assays(visit: Viewing) -> Response:
     with lab.database.read() as view:
         suspended = cases.suspended(view)
         rows = [
-            (entry, release_mode(lab, name, suspended), platforms(view, lab, entry))
+            (entry, release_mode(view, lab, name), platforms(view, lab, entry))
             for name, entry in lab.assays.items()
         ]
     return visit.page("assays.html", rows=rows, reason=suspended.get(cases.EVERY_ASSAY))

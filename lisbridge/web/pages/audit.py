@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Response
 
-from lisbridge.audit import checkpoints, events
+from lisbridge.audit import checkpoints, events, vault
 from lisbridge.audit.verify import last_verdict
 from lisbridge.errors import LisbridgeError
 from lisbridge.formats.export import Kind
 from lisbridge.web.access import Auditing, Cursor, go
-from lisbridge.web.downloads import bundled, exported
+from lisbridge.web.downloads import attachment, bundled, exported
 from lisbridge.web.render import PAGE, paged
 from lisbridge.web.searches import Wanted
 
@@ -46,6 +46,13 @@ def export(visit: Auditing, wanted: Wanted, format: Kind = "csv") -> Response:
 @router.post("/audit/bundle")
 def bundle(visit: Auditing) -> Response:
     return bundled(visit.lab, visit.account.user)
+
+
+@router.get("/audit/key")
+def key(visit: Auditing) -> Response:
+    """With which an inspector verifies this machine's bundles."""
+    public = vault.Vault(visit.lab.site.checkpoints).public
+    return Response(vault.read(public), headers=attachment(public.name))
 
 
 @router.post("/audit/verify")

@@ -1,0 +1,42 @@
+"""What QA looks for in the console."""
+
+from lisbridge.audit.checkpoints import checkpoint
+from lisbridge.store.alerts import set_alert
+from lisbridge.store.console import search_cases
+from tests.bench import CLEAR_CELL, on_both_databases, oru
+
+
+@on_both_databases
+def test_the_start_of_an_id_is_found_whatever_the_collation(bench):
+    with bench.lab.database.write() as tx:
+        if tx.connection.dialect.name == "postgresql":  # in Czech, CH comes after H
+            czech = 'ALTER TABLE result_sets ALTER specimen TYPE text COLLATE "cs-x-icu"'
+            tx.connection.exec_driver_sql(czech)
+    bench.send(*(oru(name, CLEAR_CELL) for name in ("CH-1", "C-2", "c-3", "D-4")))
+    with bench.lab.database.read() as view:
+        assert [row.specimen for row in search_cases(view, "C", 9, 0)] == ["C-2", "CH-1"]
+        assert [row.specimen for row in search_cases(view, "C-", 9, 0)] == ["C-2"]
+
+
+def test_a_search_in_lower_case_offers_the_upper(console):
+    assert 'href="/specimens?q=K-1"' in console.person("viewer").get("/specimens?q=k-1").text
+
+
+def test_release_is_not_called_automatic_while_it_is_held(bench, console):
+    program, person = console.program("viewer"), console.person("viewer")
+
+    def shown():
+        pages = {"Automatic" in person.words(path) for path in ("/", "/assays", "/assays/renal")}
+        return program.get("/api/v1/overview").json()["assays"][0]["release"], pages
+
+    assert shown() == ("held", {False})
+    bench.validate()
+    assert shown() == ("auto", {True})
+    set_alert(bench.lab.database, "qc-failed renal arrays", "QC failed.")
+    assert shown() == ("held", {False})
+
+
+def test_qa_can_hand_the_inspector_the_public_key(bench, console):
+    checkpoint(bench.lab)
+    key = console.person("qa").get("/audit/key")
+    assert key.content == (bench.folder / "checkpoints/public.pem").read_bytes()
