@@ -5,18 +5,28 @@ from typing import Annotated, Literal
 
 import typer
 
-from lisbridge.cli import read, train
 from lisbridge.cli.common import Json, cell, show
-from lisbridge.cli.validate import Report, check_report
+from lisbridge.cli.options import (
+    Files,
+    Label,
+    Picker,
+    Reader,
+    Report,
+    check_report,
+    grouped,
+    progress,
+)
 
 app = typer.Typer()
 
 
 @app.command()
+@grouped
 def explore(
-    context: typer.Context,
-    files: train.Files,
-    label: train.Label,
+    files: Files,
+    label: Label,
+    picker: Picker,
+    reader: Reader,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the tables and the report.", file_okay=False)
     ] = None,
@@ -33,16 +43,6 @@ def explore(
         list[Path] | None, typer.Option("--gene-sets", "--gmt", help="A GMT file.")
     ] = None,
     symbols: Annotated[Path | None, typer.Option(help="A table of probes and their genes.")] = None,
-    samples: read.SamplesOption = None,
-    where: train.Where = None,
-    features: train.Features = None,
-    patient: train.PatientOption = None,
-    scale: read.ScaleOption = None,
-    raw: read.RawOption = False,
-    profile: read.ProfileOption = None,
-    encoding: read.EncodingOption = "utf-8",
-    decimal: read.DecimalOption = None,
-    dates: read.DatesOption = None,
     as_json: Json = False,
 ) -> None:
     """Find markers, ratios, clusters and reference genes in a labelled cohort."""
@@ -51,8 +51,8 @@ def explore(
 
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    check_report(context.params["report"])
-    reading = read.reading_of(encoding=encoding)
+    check_report(report)
+    reading = reader.reading()
     question = explore.Question(
         control=control,
         floor=floor,
@@ -63,7 +63,9 @@ def explore(
         gene_sets=enrichment.read_gene_sets(gene_sets or (), reading),
         symbols=enrichment.read_symbols(symbols, reading) if symbols else {},
     )
-    found = explore.explore(train.cohort_of(context.params), question)
+    cohort = picker.load(files, reader, label)
+    progress(*cohort.notes)
+    found = explore.explore(cohort, question)
     shown = explore_report.report(found, ", ".join(file.name for file in files))
     for name, table in found.tables().items() if out or as_json else ():
         rows = table.astype(object).where(table.notna(), None).to_dict("records")

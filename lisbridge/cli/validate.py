@@ -1,14 +1,26 @@
 """`validate`: measure a model, and put that on record."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from lisbridge.cli import read, train
-from lisbridge.cli.classify import ModelOption, Pairs, Plugin, bound
 from lisbridge.cli.common import CONFIG, Config, Json, acting, cell, show
+from lisbridge.cli.options import (
+    ModelOption,
+    Pairs,
+    Picker,
+    Plugin,
+    Reader,
+    Report,
+    ScaleName,
+    Several,
+    bound,
+    check_report,
+    grouped,
+    progress,
+)
 from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
@@ -19,104 +31,84 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Given = dict[str, Any]  # the command's parameters
-Several = list[str] | None
-Report = Annotated[Path | None, typer.Option(help="The HTML report to write.", dir_okay=False)]
 MOST_DOCUMENT_BYTES = 100 << 20
+NEEDS = {
+    "platform": ("record", "attest"),
+    "time": ("event", "covariate", "split"),
+    "event": ("time",),
+    "label": ("positive", "negative", "map", "learning_curve"),
+    "against": ("against_model", "against_scale"),
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    """What to measure, and what to do with it."""
+
+    plugin: Plugin
+    model: ModelOption
+    files: Annotated[list[Path] | None, typer.Argument(metavar="COHORT")] = None
+    label: Annotated[str | None, typer.Option(help="The column of reference classes.")] = None
+    positive: Annotated[Several, typer.Option(help="A label of the positive class.")] = None
+    negative: Annotated[Several, typer.Option(help="A label of the other class.")] = None
+    map: Annotated[Several, typer.Option(metavar="LABEL=CLASS", help="A label's class.")] = None
+    time: Annotated[str, typer.Option(help="The column of follow-up times.")] = ""
+    event: Annotated[str, typer.Option(help="The column of events: 1 or 0.")] = ""
+    covariate: Annotated[Several, typer.Option(help="A column for the Cox model.")] = None
+    split: Annotated[Literal["call", "median"], typer.Option(help="Survival groups.")] = "call"
+    against: Annotated[
+        Path | None, typer.Option(help="The same specimens, run again or on another platform.")
+    ] = None
+    against_model: Annotated[str | None, typer.Option(help="Its model, if another.")] = None
+    against_scale: Annotated[ScaleName, typer.Option(help="Its scale, if another.")] = None
+    learning_curve: Annotated[
+        bool, typer.Option("--learning-curve", help="Train 25 times, to see if more cases help.")
+    ] = False
+    report: Report = None
+    record: Annotated[bool, typer.Option("--record", help="Store it in the database.")] = False
+    platform: Annotated[str, typer.Option(help="The platform that it is recorded for.")] = ""
+    attest: Annotated[
+        Path | None, typer.Option(metavar="DOCUMENT", help="Record a validation done elsewhere.")
+    ] = None
+    option: Pairs = None
+    as_json: Json = False
+
+    def __post_init__(self) -> None:
+        given = vars(self) | {"split": self.split != "call"}
+        for needed, names in NEEDS.items():
+            for name in names:
+                if given[name] and not given[needed]:
+                    raise LisbridgeError(f"--{name.replace('_', '-')} needs --{needed}.")
+        only_attests = self.attest and not (self.measures or self.report or self.against)
+        if not (only_attests or (self.files and self.measures)):
+            raise LisbridgeError("Give a cohort, with --label or with --time and --event.")
+        check_report(self.report)
+
+    @property
+    def measures(self) -> bool:
+        return bool(self.label or self.time)
 
 
 @app.command()
-def validate(
-    context: typer.Context,
-    plugin: Plugin,
-    model: ModelOption,
-    files: Annotated[list[Path] | None, typer.Argument(metavar="COHORT...")] = None,
-    label: Annotated[str | None, typer.Option(help="The column of reference classes.")] = None,
-    positive: Annotated[Several, typer.Option(help="A label of the positive class.")] = None,
-    negative: Annotated[Several, typer.Option(help="A label of the other class.")] = None,
-    renamed: Annotated[
-        Several, typer.Option("--map", metavar="LABEL=CLASS", help="What a label stands for.")
-    ] = None,
-    time: Annotated[str | None, typer.Option(help="The column of follow-up times.")] = None,
-    event: Annotated[str | None, typer.Option(help="The column of events: 1 or 0.")] = None,
-    covariate: Annotated[Several, typer.Option(help="A column for the Cox model.")] = None,
-    split: Annotated[Literal["call", "median"], typer.Option(help="Survival groups.")] = "call",
-    against: Annotated[
-        Path | None, typer.Option(help="The same specimens, run again or on another platform.")
-    ] = None,
-    against_model: Annotated[str | None, typer.Option(help="Its model, if another.")] = None,
-    against_scale: Annotated[
-        Literal["linear", "log2", "ct", "counts"] | None,
-        typer.Option(help="Its scale, if another."),
-    ] = None,
-    learning_curve: Annotated[
-        bool, typer.Option("--learning-curve", help="Train 25 times, to see if more cases help.")
-    ] = False,
-    report: Report = None,
-    record: Annotated[bool, typer.Option("--record", help="Store it in the database.")] = False,
-    platform: Annotated[str, typer.Option(help="The platform that it is recorded for.")] = "",
-    attest: Annotated[
-        Path | None, typer.Option(metavar="DOCUMENT", help="Record a validation done elsewhere.")
-    ] = None,
-    config: Config = CONFIG,
-    option: Pairs = None,
-    samples: read.SamplesOption = None,
-    where: train.Where = None,
-    features: train.Features = None,
-    patient: train.PatientOption = None,
-    scale: read.ScaleOption = None,
-    raw: read.RawOption = False,
-    profile: read.ProfileOption = None,
-    encoding: read.EncodingOption = "utf-8",
-    decimal: read.DecimalOption = None,
-    dates: read.DatesOption = None,
-    as_json: Json = False,
-) -> None:
+@grouped
+def validate(study: Study, picker: Picker, reader: Reader, config: Config = CONFIG) -> None:
     """Measure a model on a cohort. With --record, exits 1 if it fails the criteria."""
-    check(context.params)
-    assay = bound(plugin, model, option)
-    if not (record or attest):
-        measure(assay, assay.criteria, context.params)
+    assay = bound(study.plugin, study.model, study.option)
+    if not (study.record or study.attest):
+        measure(assay, assay.criteria, study, picker, reader)
         return
 
     from lisbridge.pipeline.validations import criteria_for, record_validation
 
     with acting(config) as lab:
-        assay = as_configured(lab, assay, platform)
-        criteria = criteria_for(lab, assay, platform)
-        run = attested if attest else measure
-        validation, document = run(assay, criteria, context.params)
+        assay = as_configured(lab, assay, study.platform)
+        criteria = criteria_for(lab, assay, study.platform)
+        run = attested if study.attest else measure
+        validation, document = run(assay, criteria, study, picker, reader)
         record_validation(lab, assay.model, validation, document)
     verdict = "passed" if validation.passed else "FAILED: this model will not release by itself"
-    typer.echo(cell(f"Recorded for {platform} as {verdict}."), err=as_json)
+    typer.echo(cell(f"Recorded for {study.platform} as {verdict}."), err=study.as_json)
     raise typer.Exit(0 if validation.passed else 1)
-
-
-def check(given: Given) -> None:
-    named = {name for name, value in given.items() if value} - {"split"}
-    named |= {"split"} if given["split"] == "median" else set()
-    for names, needed in (
-        ("record attest", "platform"),
-        ("event covariate split", "time"),
-        ("time", "event"),
-        ("positive negative renamed learning_curve", "label"),
-        ("against_model against_scale", "against"),
-    ):
-        if needed not in named and (used := sorted(named.intersection(names.split()))):
-            name = used[0].replace("_", "-").replace("renamed", "map")
-            raise LisbridgeError(f"--{name} needs --{needed}.")
-    measuring = named & {"label", "time", "report", "against"}
-    if (measuring or "attest" not in named) and not (given["files"] and named & {"label", "time"}):
-        raise LisbridgeError("Give a cohort, with --label or with --time and --event.")
-    check_report(given["report"])
-
-
-def check_report(report: str | None) -> None:
-    """So that a slip cannot write a report over a cohort or a model."""
-    if report and Path(report).suffix.lower() not in (".html", ".htm"):
-        raise LisbridgeError("--report writes a web page, so its name must end in .html.")
-    if report and not Path(report).parent.is_dir():
-        raise LisbridgeError(f"--report: there is no folder {Path(report).parent}.")
 
 
 def as_configured(lab: "Lab", assay: "Assay", platform: str) -> "Assay":
@@ -141,101 +133,81 @@ def as_configured(lab: "Lab", assay: "Assay", platform: str) -> "Assay":
     return assay
 
 
-def attested(assay: "Assay", criteria: "Criteria", given: Given) -> tuple["Validation", bytes]:
+def attested(
+    assay: "Assay", criteria: "Criteria", study: Study, picker: Picker, reader: Reader
+) -> tuple["Validation", bytes]:
     """A labelled cohort must pass as well. One with no labels only sets the baseline for drift."""
     from msgspec import structs
 
     from lisbridge.cohort.baseline import unmeasured
 
-    path = Path(given["attest"])
+    path = study.attest
+    assert path
     if not 0 < path.stat().st_size <= MOST_DOCUMENT_BYTES:
         raise LisbridgeError(f"--attest: {path} is empty, or over {MOST_DOCUMENT_BYTES >> 20} MB.")
     document = path.read_bytes()
-    if measuring := given["label"] or given["time"]:
-        found = measure(assay, criteria, given)[0]
+    if study.measures:
+        found = measure(assay, criteria, study, picker, reader)[0]
     else:
-        result_sets = cohort_of(given).result_sets if given["files"] else []
-        found = unmeasured(assay, given["platform"], result_sets)
+        result_sets = picker.load(study.files, reader).result_sets if study.files else []
+        found = unmeasured(assay, study.platform, result_sets)
+        if study.as_json:
+            show([{"model": found.model, "passed": True, "attested": path.name}], as_json=True)
     findings = (f"Attested: validated elsewhere, as {path.name} documents", *found.findings)
-    found = structs.replace(found, attested=path.name, findings=findings)
-    if given["as_json"] and not measuring:
-        show([{"model": found.model, "passed": True, "attested": path.name}], as_json=True)
-    return found, document
+    return structs.replace(found, attested=path.name, findings=findings), document
 
 
-def cohort_of(given: Given) -> "Cohort":
-    """Keeps the specimens with no label, which may still have follow-up."""
-    from lisbridge.cohort.load import load_cohort
-    from lisbridge.cohort.sheets import labels
-
-    reading = ("scale", "raw", "profile", "encoding", "decimal", "dates", "samples")
-    named = (given["label"], given["time"], given["event"], *(given["covariate"] or ()))
-    cohort = load_cohort(
-        [Path(file) for file in given["files"]],
-        read.reading_of(**{key: given[key] for key in reading}),
-        where=given["where"] or (),
-        features=given["features"] or (),
-        patient=given["patient"],
-        outcomes=list(filter(None, named)),
-    )
-    if not given["label"]:
-        return cohort
-    if not any(found := labels(cohort.sheet[given["label"]])):
-        raise LisbridgeError(f"No specimen has a {given['label']}.")
-    return replace(cohort, labels=found)
-
-
-def measure(assay: "Assay", criteria: "Criteria", given: Given) -> tuple["Validation", bytes]:
+def measure(
+    assay: "Assay", criteria: "Criteria", study: Study, picker: Picker, reader: Reader
+) -> tuple["Validation", bytes]:
     """Prints the summary and writes the report."""
     from msgspec import json
 
     from lisbridge.cohort import page, reference, validate, validate_report
     from lisbridge.cohort.survival import FollowUp
 
-    cohort, model = cohort_of(given), assay.model
-    positive, negative = given["positive"] or (), given["negative"] or ()
-    labels = reference.translate(cohort.labels, model, given["renamed"] or (), positive, negative)
-    plan = validate.Plan(
-        criteria, reference.sides(model, positive), learning=given["learning_curve"]
-    )
-    if given["time"]:
-        columns = FollowUp(given["time"], given["event"], given["covariate"] or (), given["split"])
-        plan = replace(plan, follow_up=columns)
-    if given["against"]:
-        other = given["against_model"] and bound(
-            assay.name, given["against_model"], given["option"]
-        )
-        options = {key: given[key] for key in ("encoding", "decimal", "dates", "raw")}
-        scale = given["against_scale"] or given["scale"]
-        runs = read.read_file(Path(given["against"]), scale=scale, **options)
+    covariates = study.covariate or ()
+    named = filter(None, (study.label, study.time, study.event, *covariates))
+    cohort = picker.load(study.files or (), reader, outcomes=list(named))
+    if study.label:
+        cohort = labelled(cohort, study.label, assay, study)
+    sides = reference.sides(assay.model, study.positive or ())
+    plan = validate.Plan(criteria, sides, learning=study.learning_curve)
+    if study.time:
+        plan = replace(plan, follow_up=FollowUp(study.time, study.event, covariates, study.split))
+    if study.against:
+        other = study.against_model and bound(assay.name, study.against_model, study.option)
+        scale = study.against_scale or reader.scale
+        runs = replace(reader, scale=scale, samples=None, profile=None).read([study.against])
         plan = replace(plan, second=(other or assay, runs))
-    cohort = replace(cohort, labels=labels)
-    found, validation = validate.validate(assay, cohort, plan, given["platform"], train.progress)
+    found, validation = validate.validate(assay, cohort, plan, study.platform, progress)
 
-    shown = validate_report.report(found, assay, validation, described(given), cohort.notes)
-    document = page.html(shown).encode() if given["report"] or given["record"] else b""
-    if given["report"]:
-        Path(given["report"]).write_bytes(document)
-    if given["as_json"]:
-        show([{"model": model.digest} | json.decode(json.encode(found))], as_json=True)
+    source = described(study, picker, reader)
+    shown = validate_report.report(found, assay, validation, source, cohort.notes)
+    document = page.html(shown).encode() if study.report or study.record else b""
+    if study.report:
+        study.report.write_bytes(document)
+    if study.as_json:
+        show([{"model": assay.model.digest} | json.decode(json.encode(found))], as_json=True)
     else:
         print(page.text(shown), end="\n\n")
     return validation, document
 
 
-def described(given: Given) -> list[tuple[str, str]]:
+def labelled(cohort: "Cohort", column: str, assay: "Assay", study: Study) -> "Cohort":
+    """Keeps the specimens with no label, which may still have follow-up."""
+    from lisbridge.cohort import reference, sheets
+
+    if not any(labels := sheets.labels(cohort.sheet[column])):
+        raise LisbridgeError(f"No specimen has a {column}.")
+    sides = study.positive or (), study.negative or ()
+    return replace(cohort, labels=reference.translate(labels, assay.model, study.map or (), *sides))
+
+
+def described(study: Study, picker: Picker, reader: Reader) -> list[tuple[str, str]]:
     """Whatever chose the cases and their reference, so that the report can be made again."""
+    given = vars(study) | vars(picker) | vars(reader)
+    options = "where label positive negative map patient scale unit code against_model"
     names = {"files": "Cohort", "samples": "Sample sheet", "against": "Compared with"}
-    rows = [(name, cell(given[key])) for key, name in names.items() if given[key]]
-    keys = (
-        "where",
-        "label",
-        "positive",
-        "negative",
-        "renamed",
-        "patient",
-        "scale",
-        "against_model",
-    )
-    options = {key: "--" + key.replace("renamed", "map").replace("_", "-") for key in keys}
-    return rows + [(name, cell(given[key])) for key, name in options.items() if given[key]]
+    names |= {key: "--" + key.replace("_", "-") for key in options.split()}
+    return [(name, cell(given[key])) for key, name in names.items() if given[key]]

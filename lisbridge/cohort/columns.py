@@ -54,7 +54,8 @@ def find(wanted: str, headings: Collection[str]) -> str:
         if heading.casefold() == wanted.strip().casefold():
             return heading
     raise LisbridgeError(
-        f"Neither the cohort nor --samples has a column '{wanted}'. {suggest(wanted, headings)}"
+        f"There is no column '{wanted}'. {suggest(wanted, headings)} "
+        "--samples SHEET adds the columns of another table."
     )
 
 

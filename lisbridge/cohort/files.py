@@ -1,20 +1,22 @@
 """The files and folders that a command is given."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from lisbridge import formats
 from lisbridge.errors import Unreadable
+from lisbridge.formats.dispatch import BUILTIN, read
 from lisbridge.formats.limits import MAX_BYTES
-from lisbridge.formats.reading import Reading
+from lisbridge.formats.reading import Format, Reading
 from lisbridge.records import ResultSet
 
 
-def read_files(paths: Iterable[Path], reading: Reading) -> list[ResultSet]:
+def read_files(
+    paths: Iterable[Path], reading: Reading, formats: Sequence[Format] = BUILTIN
+) -> list[ResultSet]:
     result_sets = []
     for file in (file for path in paths for file in files_in(path, reading.samples)):
         try:
-            result_sets += formats.read(contents(file), file.name, reading)
+            result_sets += read(contents(file), file.name, reading, formats)
         except Unreadable as problem:
             raise Unreadable(f"{file}: {problem}") from None
     return result_sets

@@ -1,7 +1,8 @@
 """Cross-validation: patients into folds, and each specimen's call by a model that never saw it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -32,6 +33,21 @@ def split(cohort: Cohort, folds: int, seed: int) -> list[Fold]:
     return [(fitted, held) for fitted, held in pairs if len(held)]
 
 
+class Parcel(list[ResultSet]):
+    """Packed once for other processes: to pickle it for each fold takes longer than the fit."""
+
+    @cached_property
+    def packed(self) -> bytes:
+        return msgspec.msgpack.encode(list(self), enc_hook=str)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], list[ResultSet]], tuple[bytes]]:
+        return unpack, (self.packed,)
+
+
+def unpack(packed: bytes) -> list[ResultSet]:
+    return msgspec.msgpack.decode(packed, type=list[ResultSet])
+
+
 def cross_validate(
     fit: Callable[[Cohort], Assay],
     cohort: Cohort,
@@ -40,11 +56,9 @@ def cross_validate(
     jobs: int = -1,
 ) -> list[Call]:
     """A call for each row of the cohort, from the fold that held it out."""
-    # Packed once: to pickle a million observations for each fold takes longer than the fit.
-    packed = msgspec.msgpack.encode(cohort.result_sets, enc_hook=str)
-    bare = replace(cohort, result_sets=())
+    cohort = replace(cohort, result_sets=Parcel(cohort.result_sets))
     answers = Parallel(jobs, return_as="generator")(
-        delayed(held_out)(fit, bare, packed, fold) for fold in folds
+        delayed(held_out)(fit, cohort, fold) for fold in folds
     )
     calls = [Call(None, reason="No call: in no fold.")] * len(cohort)
     for number, (answer, (_, held)) in enumerate(zip(answers, folds, strict=True), 1):
@@ -54,14 +68,22 @@ def cross_validate(
     return calls
 
 
-def held_out(fit: Callable[[Cohort], Assay], bare: Cohort, packed: bytes, fold: Fold) -> list[Call]:
-    cohort = replace(bare, result_sets=msgspec.msgpack.decode(packed, type=list[ResultSet]))
+def held_out(fit: Callable[[Cohort], Assay], cohort: Cohort, fold: Fold) -> list[Call]:
     fitted, held = map(cohort.take, fold)
     try:
         assay = fit(fitted)
     except LisbridgeError as error:
         return [Call(None, reason=f"{UNFITTED} {error}")] * len(held)
     return classify_sets(assay, held.result_sets)
+
+
+def neglected(calls: Sequence[Call], labels: NDArray[np.str_]) -> Iterator[str]:
+    """A warning for each class that is mostly missed, which a good accuracy or AUC can hide."""
+    called = np.array([call.label for call in calls])
+    for label in np.unique(labels):
+        if (right := called[labels == label] == label).mean() < 0.5:
+            found = f"{right.sum()} of the {len(right)} {label} specimens"
+            yield f"Warning: in cross-validation, only {found} were called so."
 
 
 def summarise(

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from lisbridge.assay import AMBIGUOUS
 from lisbridge.assay.measure import listed
 from lisbridge.assay.training import Cohort
 from lisbridge.cohort import columns, measurements, sheets, specimens
-from lisbridge.cohort.files import contents, read_files
+from lisbridge.cohort.files import read_files
 from lisbridge.errors import LisbridgeError
-from lisbridge.formats.reading import Reading
+from lisbridge.formats.dispatch import BUILTIN
+from lisbridge.formats.reading import Format, Reading
 from lisbridge.records import ResultSet
 
 
@@ -19,8 +21,8 @@ def load_cohort(
     paths: Sequence[Path],
     reading: Reading,
     *,
+    formats: Sequence[Format] = BUILTIN,
     label: str | None = None,
-    samples: Path | None = None,
     where: Sequence[str] = (),
     features: Sequence[str] = (),
     patient: str | None = None,
@@ -31,28 +33,27 @@ def load_cohort(
     `outcomes` are further columns that the caller will read from `Cohort.sheet`, under the names
     given. The cohort's `notes` say what was left out.
     """
-    samples = samples or reading.samples
-    reading = reading.model_copy(update={"samples": samples})
-    result_sets, notes = patient_specimens(paths, reading)
+    result_sets, notes = patient_specimens(read_files(paths, reading, formats))
     conditions = [sheets.Condition.parse(text) for text in where]
     named = [*filter(None, [label, patient, *outcomes]), *(c.column for c in conditions)]
     numeric, textual = columns.survey(result_sets)
     folded = {name.strip().casefold() for name in named}
     aside = [c for c in numeric if c.casefold() in folded or columns.bookkeeping(c)]
     sheet = sheets.own(result_sets, [*textual, *aside])
-    if samples:
-        sheet = sheets.join(sheet, samples, contents(samples), reading, notes)
+    if reading.samples:
+        sheet = sheets.join(sheet, reading.samples, reading, notes)
     elif len(paths) == 1 and paths[0].is_file() and folded - set(map(str.casefold, sheet.columns)):
         # The reader takes some headings for itself, such as `status`.
-        sheet = sheets.complete(sheet, paths[0], contents(paths[0]), reading, folded)
+        sheet = sheets.complete(sheet, paths[0], reading, folded)
     for name in named:
-        sheet[name] = sheet[columns.find(name, [*sheet.columns, *numeric])]
+        sheet[name] = sheet[columns.find(name, sheet.columns)]
 
     keep = sheets.picked(sheet, conditions)
     labels = sheets.labels(sheet[label]) if label else np.full(len(sheet), "")
-    if label and (unlabelled := keep & (labels == "")).any():
-        notes.append(f"{unlabelled.sum()} specimens have no {label}, and are left out.")
-        keep &= ~unlabelled
+    for unknown, why in (("", f"have no {label}"), (AMBIGUOUS, f"have an ambiguous {label}")):
+        if label and (unlabelled := keep & (np.char.lower(labels) == unknown)).any():
+            notes.append(f"{unlabelled.sum()} specimens {why}, and are left out.")
+            keep &= ~unlabelled
     if not keep.any():
         raise LisbridgeError(f"No specimen has a {label}.")
     result_sets = [result_sets[row] for row in np.flatnonzero(keep)]
@@ -71,18 +72,18 @@ def load_cohort(
     return Cohort(result_sets, values, sheet, labels, patients, units, scale, raw, (), tuple(notes))
 
 
-def pair(cohort: Cohort, paths: Sequence[Path], reading: Reading) -> Cohort:
+def pair(cohort: Cohort, runs: Sequence[ResultSet]) -> Cohort:
     """Adds the same specimens as another platform measured them. One it lacks has no values."""
-    others = {s.specimen: s for s in patient_specimens(paths, reading)[0]}
+    others = {s.specimen: s for s in patient_specimens(runs)[0]}
     ids = [result_set.specimen for result_set in cohort.result_sets]
     if others.keys().isdisjoint(ids):
         raise LisbridgeError("The paired runs have no specimen id in common with the cohort.")
     return replace(cohort, paired=[others.get(name, ResultSet(name, [])) for name in ids])
 
 
-def patient_specimens(paths: Sequence[Path], reading: Reading) -> tuple[list[ResultSet], list[str]]:
+def patient_specimens(read: Sequence[ResultSet]) -> tuple[list[ResultSet], list[str]]:
     """One result set for each patient specimen, and notes on the rest."""
-    joined, problems = specimens.join(read_files(paths, reading))
+    joined, problems = specimens.join(read)
     for specimen, why in problems.items():
         raise LisbridgeError(f"Specimen {specimen} {why}. Give each run an id of its own.")
     found = [result_set for result_set in joined if not (result_set.control or result_set.ignored)]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lisbridge.assay.measure import listed
 from lisbridge.cohort import columns
+from lisbridge.cohort.files import contents
 from lisbridge.errors import LisbridgeError, Unreadable
 from lisbridge.formats import samples
 from lisbridge.formats.dispatch import unpack
@@ -19,6 +20,8 @@ from lisbridge.formats.reading import Reading
 from lisbridge.records import ResultSet
 
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?", "unknown", "[not available]"}
+IDS = re.compile("sample|specimen|patient|case|subject|donor", re.IGNORECASE)
+Rows = dict[str, dict[str, str]]  # a sample sheet's cells, by id and heading
 
 
 def plain(text: str) -> str:
@@ -41,16 +44,32 @@ def own(result_sets: Sequence[ResultSet], headings: Sequence[str]) -> pd.DataFra
     return pd.DataFrame(rows, index=[row["specimen"] for row in rows], dtype=object).fillna("")
 
 
-def read(path: Path, data: bytes, reading: Reading, ids: pd.Index) -> pd.DataFrame:
-    rows = samples.sheet(*unpack(data, path.name, reading.room), reading)
-    return pd.DataFrame([rows.get(name, {}) for name in ids], index=ids, dtype=object)
+def read(path: Path, reading: Reading) -> Rows:
+    return samples.sheet(*unpack(contents(path), path.name, reading.room), reading)
 
 
-def join(
-    sheet: pd.DataFrame, path: Path, data: bytes, reading: Reading, notes: list[str]
-) -> pd.DataFrame:
+def rows_of(rows: Rows, ids: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame([rows.get(name, {}) for name in ids], index=ids.index, dtype=object)
+
+
+def key_column(sheet: pd.DataFrame, rows: Rows) -> str:
+    """The specimen's id, or else the one other column of ids that a sample sheet goes by.
+
+    Plain numbers do not count there, as any two tables may share them.
+    """
+    if sheet["specimen"].isin(rows).any():
+        return "specimen"
+    named = [name for name in rows if not name.isdigit()]
+    found = [h for h in sheet.columns if IDS.search(h) and sheet[h].isin(named).any()]
+    return found[0] if len(found) == 1 else "specimen"
+
+
+def join(sheet: pd.DataFrame, path: Path, reading: Reading, notes: list[str]) -> pd.DataFrame:
     """Where both have a value, the sample sheet's stands."""
-    given = read(path, data, reading, sheet.index)
+    rows = read(path, reading)
+    if (key := key_column(sheet, rows)) != "specimen":
+        notes.append(f"{path.name} is joined by the cohort's column {key}.")
+    given = rows_of(rows, sheet[key])
     absent = given.isna().all(axis=1)
     if absent.all():
         raise LisbridgeError(
@@ -65,11 +84,11 @@ def join(
 
 
 def complete(
-    sheet: pd.DataFrame, path: Path, data: bytes, reading: Reading, wanted: Collection[str]
+    sheet: pd.DataFrame, path: Path, reading: Reading, wanted: Collection[str]
 ) -> pd.DataFrame:
     """Adds the wanted columns, if the cohort's file can be read as its own sample sheet."""
     try:
-        whole = read(path, data, reading, sheet.index)
+        whole = rows_of(read(path, reading), sheet["specimen"])
     except Unreadable:
         return sheet
     lacking = [h for h in whole.columns if h.casefold() in wanted and h not in sheet.columns]

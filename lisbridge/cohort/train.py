@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 from joblib.parallel import LokyBackend, get_active_backend
 
-from lisbridge.assay import AMBIGUOUS, Assay, Case, Model, ranges
+from lisbridge.assay import Assay, Case, Model, ranges
 from lisbridge.assay.measure import Panel
 from lisbridge.assay.model import Performance, Provenance
 from lisbridge.assay.training import Cohort, Training
 from lisbridge.cohort import leaks
 from lisbridge.cohort.fingerprints import fingerprints
-from lisbridge.cohort.folds import UNFITTED, cross_validate, split, summarise
+from lisbridge.cohort.folds import UNFITTED, cross_validate, neglected, split, summarise
 from lisbridge.errors import LisbridgeError, suggest
 
 WORKER_START = 4.0  # seconds: folds that take less are done sooner in this process
@@ -89,6 +89,7 @@ def make_model(
         jobs = 1 if local and seconds * len(parts) < WORKER_START else -1
         calls = cross_validate(recipe.fit, cohort, parts, progress, jobs)
         notes.extend(sorted({call.reason for call in calls if call.reason.startswith(UNFITTED)}))
+        notes.extend(neglected(calls, cohort.labels))
         return summarise(calls, cohort.labels, assay.model.positive, parts)
 
     folds = recipe.plugin.folds if folds is None else folds
@@ -121,10 +122,6 @@ def check(recipe: Recipe, cohort: Cohort) -> None:
     if not recipe.base and plugin.methods and method not in plugin.methods:
         raise LisbridgeError(
             f"{plugin.name} has no method '{method}'. {suggest(method, plugin.methods)}"
-        )
-    if AMBIGUOUS in labels:
-        raise LisbridgeError(
-            f"'{AMBIGUOUS}' is no class. Leave those out with --where 'COLUMN!={AMBIGUOUS}'."
         )
     if len(labels) < 2:
         raise LisbridgeError(f"Every specimen is '{min(labels)}'. A model needs two classes.")

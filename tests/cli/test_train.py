@@ -93,7 +93,6 @@ def test_missingness_that_predicts_the_label_is_a_warning(tmp_path):
     [
         ("papilary", (), "Only one specimen is 'papilary'"),
         ("papillary\nsee note", (), "line break"),
-        ("ambiguous", (), "is no class"),
         ("papillary", ("--where", "label=papillary"), "needs two classes"),
         ("papillary", ("--method", "probablistic"), "Did you mean 'probabilistic'"),
         ("papillary", ("--option", "trees=5"), "has no 'trees'"),

@@ -13,11 +13,11 @@ S5,P4,N/A,0,48,400,2,210,1.0,27
 """
 
 
-def load(folder, *texts, **more):
+def load(folder, *texts, samples=None, **more):
     paths = [folder / f"{number}.csv" for number in range(len(texts))]
     for path, text in zip(paths, texts, strict=True):
         path.write_text(text)
-    return load_cohort(paths, Reading(), **{"label": "label"} | more)
+    return load_cohort(paths, Reading(samples=samples), **{"label": "label"} | more)
 
 
 def test_labels_patients_and_measurements_are_told_apart(tmp_path):
@@ -49,11 +49,27 @@ def test_a_sample_sheet_gives_labels_and_where_picks_rows(tmp_path):
     assert dict(zip(cohort.values.index, cohort.labels, strict=True)) == {"S3": "M0", "S5": "M1"}
 
 
+def test_a_sample_sheet_may_go_by_another_column_of_ids_but_not_by_plain_numbers(tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_text("id,pM\nP1,M1\nP2,M0\n")
+    cohort = load(tmp_path, COHORT, label="pM", samples=sheet)
+    assert cohort.labels.tolist() == ["M1", "M1", "M0"]
+    assert "joined by the cohort's column patient" in cohort.notes[0]
+    sheet.write_text("id,pM\n1,M1\n2,M0\n")
+    with pytest.raises(LisbridgeError, match="none of the cohort's specimens"):
+        load(tmp_path, COHORT.replace(",P", ","), label="pM", samples=sheet)
+
+
+def test_ambiguous_is_no_class(tmp_path):
+    cohort = load(tmp_path, COHORT.replace("other", "Ambiguous"))
+    assert set(cohort.labels) == {"Clear cell"} and "an ambiguous label" in cohort.notes[1]
+
+
 def test_a_folder_is_its_files_but_not_its_sample_sheet(tmp_path):
     for name, text in {"a": "S1,300", "b": "S2,200", ".hidden": "S3,1"}.items():
         (tmp_path / f"{name}.csv").write_text(f"specimen,PLT\n{text}\n")
     (tmp_path / "sheet.csv").write_text("specimen,label,cost\nS1,x,5\nS2,y,6\n")
-    cohort = load_cohort([tmp_path], Reading(), label="label", samples=tmp_path / "sheet.csv")
+    cohort = load_cohort([tmp_path], Reading(samples=tmp_path / "sheet.csv"), label="label")
     assert cohort.values.to_dict() == {"PLT": {"S1": 300, "S2": 200}}
 
 
