@@ -17,6 +17,19 @@ MOST_BYTES = 1 << 20
 MOST_VALUES = 200_000  # with aliases expanded
 MOST_DEPTH = 20
 
+# Words of PyYAML's, and what a user who gets them has most likely done.
+SYNTAX = {
+    "'\\t'": "this line has a tab. Indent with spaces",
+    "simple key": "write it as `key: value`, with a space after the colon",
+    "flow": "a bracket or brace is not closed, or a comma is missing",
+    "escape": "in double quotes a backslash is an escape. Use single quotes",
+    "quoted scalar": "a quote is not closed",
+    "mapping values": "line it up with the keys beside it, and quote a value that has `: ` in it",
+    "block": "line it up with the keys beside it, and check any `-` or quote above",
+    "": "put the value in single quotes",
+}
+KEY = re.compile(r"[\s-]*(\w[\w.-]*) *[:=]")
+
 Key = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
@@ -38,10 +51,7 @@ class Document:
         try:
             root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            mark = error.problem_mark or error.context_mark
-            line = mark.line + 1 if mark else 1
-            fix = "Check the indentation, brackets and quotes here and just above."
-            raise Mistake(f"{path}, line {line}: {error.problem}. {fix}") from None
+            raise Mistake(f"{path}, {explain_syntax(error)}") from None
         except yaml.YAMLError:
             raise Mistake(f"{path} is not text. Save it as UTF-8.") from None
         except RecursionError:
@@ -105,7 +115,19 @@ class Document:
 
     def place(self, key: Key) -> str:
         nearest = next(key[:n] for n in range(len(key), -1, -1) if key[:n] in self.lines)
-        return f"{self.path}, line {self.lines[nearest]}, {'.'.join(map(str, key))}: "
+        dotted = ".".join(map(str, key)).removesuffix(".[key]")
+        return f"{self.path}, line {self.lines[nearest]}, {dotted}: "
+
+
+def explain_syntax(error: yaml.MarkedYAMLError) -> str:
+    """Names the key as it is written on the line, and never the value."""
+    said = f"{error.context} {error.problem}"
+    fix = next(fix for words, fix in SYNTAX.items() if words in said)
+    opened = "block" not in said and error.context_mark  # where the unfinished thing began
+    mark = opened or error.problem_mark
+    assert mark and mark.buffer
+    key = KEY.match(mark.buffer.splitlines()[mark.line])
+    return f"line {mark.line + 1}{f', {key[1]}' if key else ''}: {fix}."
 
 
 def explain(error: ErrorDetails, kind: type[BaseModel] | None) -> str:
@@ -120,6 +142,10 @@ def explain(error: ErrorDetails, kind: type[BaseModel] | None) -> str:
     if error["type"] == "missing":
         hint = fields[name].description if name in fields else None
         return f"this key is required. {hint or 'Add it.'}"
+    if error["type"] == "zoneinfo_str":
+        return "write a time zone by its region and city, such as Europe/Berlin, or UTC."
+    if error["type"] == "string_pattern_mismatch" and name == "[key]":
+        return "a name has letters, digits, dots, dashes and underscores, and no spaces."
     if error["type"] in ("list_type", "tuple_type"):
         return "this must be a list, such as [one, two]."
     if error["type"] in ("dict_type", "model_type"):

@@ -36,7 +36,7 @@ class Section(BaseModel):
     @field_validator("*")
     @classmethod
     def _beside_the_file(cls, value: Any, info: ValidationInfo) -> Any:
-        return folder_of(info) / value if isinstance(value, Path) else value
+        return folder_of(info) / value.expanduser() if isinstance(value, Path) else value
 
 
 def parse_duration(value: object) -> timedelta:
@@ -62,7 +62,7 @@ def check_url(value: str, info: ValidationInfo) -> str:
         ) from None
     if url.get_backend_name() == "sqlite" and url.database:
         return f"sqlite:///{folder_of(info) / url.database}"
-    return value
+    return re.sub("^postgres:", "postgresql:", value)  # as hosting services write it
 
 
 def without_secrets(value: str) -> str:

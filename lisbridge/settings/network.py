@@ -14,14 +14,21 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    model_validator,
+)
 from sqlalchemy import URL, make_url
 
 from lisbridge.errors import LisbridgeError
 from lisbridge.settings.fields import Port, Section
 
 PlainText = Annotated[bool, Field(description="Allows plain text beyond this machine.")]
-HOST = r"^[\w:%-]{1,63}(\.[\w:%-]{1,63})*\.?$"
+HOST_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?")
 DATABASE_TLS = {
     "postgresql": "Add ?sslmode=verify-full to the URL",
     **dict.fromkeys(("mysql", "mariadb"), "Add ?ssl_ca=FILE to the URL"),
@@ -41,6 +48,12 @@ def address_of(host: str) -> IPv4Address | IPv6Address | None:
 def is_loopback(host: str) -> bool:
     address = address_of(host)
     return address.is_loopback if address else host.lower() == "localhost"
+
+
+def bare_host(host: str) -> str:
+    if not (address_of(host) or HOST_NAME.fullmatch(host)):
+        raise ValueError("write a name or an address alone. The port has its own key, `port`")
+    return host
 
 
 def check_host(host: str, encrypted: bool, plain_text: bool, fix: str = "Set `tls`") -> None:
@@ -176,7 +189,7 @@ class Sending(Section):
 class Remote(Sending):
     """Keys of whatever opens a TCP connection."""
 
-    host: str = Field(pattern=HOST, description="The far side's address.")
+    host: Annotated[str, AfterValidator(bare_host)] = Field(description="The far side's address.")
     port: Port = Field(description="Its port.")
 
     @model_validator(mode="after")

@@ -48,7 +48,7 @@ class Site(Section):
     @classmethod
     def _durable(cls, url: str) -> str:
         if not url.startswith(("sqlite:///", "postgresql")) or url.endswith(":memory:"):
-            raise ValueError("lisbridge keeps its record in a SQLite file or in PostgreSQL")
+            raise ValueError("write sqlite:///FILE or postgresql://USER@HOST/NAME")
         return url
 
 

@@ -32,7 +32,20 @@ def complaint(tmp_path, text):
         ("plugin: renal-subtype", "plugin: renal-sub", "assays.renal.plugin", "'renal-subtype'?"),
         ("model: published-microarray", "model: published", "assays.renal.model", "microarray'?"),
         ("release: review", "release: yes", "assays.renal.release", "'auto' or 'review'"),
-        ("timezone: UTC", "timezone: Berlin", "lab.timezone", "Berlin"),
+        ("timezone: UTC", "timezone: Berlin", "lab.timezone", "Europe/Berlin"),
+        ("host: 127.0.0.1", "host: 127.0.0.1:2576", "destinations.lis.host", "its own key"),
+        ("  drop:", "  drop box:", "sources.drop box", "no spaces"),
+        ("    port: 2575", "\tport: 2575", "port", "Indent with spaces"),
+        ("    port: 2575", "   port: 2575", "port", "line it up"),
+        ("    port: 2575", "     port: 2575", "port", "line it up"),
+        ("port: 2575", "port:2575", "port", "a space after the colon"),
+        ("port: 2575", "port = 2575", "port", "`key: value`"),
+        ("[arrays, drop]", "[arrays, drop", "sources", "not closed"),
+        ("path: inbox", 'path: "C:\\Users"', "path", "single quotes"),
+        ("path: inbox", 'path: "inbox', "path", "quote is not closed"),
+        ("Example Pathology", "Pathology: North", "name", "quote a value"),
+        ("Example Pathology", "*North", "name", "single quotes"),
+        ("Example Pathology", "@North", "name", "single quotes"),
         ("host: 127.0.0.1", "host: ${NO_SUCH_HOST}", "destinations.lis.host", "is not set"),
         ("path: inbox", "platform: twice", "sources.drop.platform", "twice"),
         ("send_to: [lis]", "options: {confidense: 1}", "options.confidense", "'confidence'?"),
@@ -42,6 +55,20 @@ def test_a_mistake_is_placed_and_mended(tmp_path, right, wrong, key, fix):
     line = STARTER[: STARTER.index(right)].count("\n") + 1 + ("twice" in wrong)
     words = complaint(tmp_path, STARTER.replace(right, wrong))
     assert f"lab.yaml, line {line}, " in words and f"{key}: " in words and fix in words
+
+
+def test_a_home_folder_and_the_short_scheme_of_postgresql_are_understood(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    text = STARTER.replace("path: inbox", "path: ~/inbox")
+    (path := tmp_path / "lab.yaml").write_text(text.replace("sqlite:///", "postgres:///"))
+    settings = Lab(path).settings
+    assert settings.sources["drop"].path == tmp_path / "home/inbox"
+    assert settings.database.startswith("postgresql:///")
+
+
+def test_any_cut_of_the_file_loads_or_is_placed(tmp_path):
+    for end in range(len(text := 'lab: {name: "a"}\nb: [c,\n d]\ne:\n  - f\ng\n')):
+        assert "lab.yaml" in complaint(tmp_path, text[:end])
 
 
 def test_release_and_model_have_no_default(tmp_path):
