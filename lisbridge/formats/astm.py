@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 
 from lisbridge.errors import Unreadable
 from lisbridge.formats import limits, profiles
@@ -94,11 +94,10 @@ def messages(text: str) -> Iterator[tuple[Syntax, list[Record]]]:
 def result_sets(syntax: Syntax, records: list[Record], reading: Reading) -> list[ResultSet]:
     header = records[0]
     profile = profiles.choose("astm", header[5], reading)
-    zone: tzinfo = reading.timezone or UTC
     longest = max(sum(map(len, record)) for record in records if record[0] in ("H", "P"))
     listed = orders(records)
     limits.check(longest * len(listed), limits.MAX_SHARED, "characters shared between orders")
-    found = [result_set(syntax, *order, profile, zone) for order in listed]
+    found = [result_set(syntax, *order, profile, reading.zone) for order in listed]
     for each in found:
         each.stamp = f"{header[14]} {header[3]}" if header[14] else ""
         each.ignored = reading.ignores("H-12", header[12].strip().upper())
@@ -129,10 +128,7 @@ def result_set(
 ) -> ResultSet:
     places = profile.specimen or SPECIMEN_ID
     if not (specimen := syntax.first(segments, *places)):
-        raise Unreadable(
-            f"There is no specimen id in {', '.join(places)}. "
-            "If it stands elsewhere, set `specimen` in the source's `profile`."
-        )
+        raise profiles.no_specimen_id(places)
     cancelled = syntax.marked(segments, CANCELLED)
     status = ORDER_STATUSES.get(syntax.first(segments, "O-26").upper(), Status.UNKNOWN)
     observations: list[Observation] = []

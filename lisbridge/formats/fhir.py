@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from lisbridge.errors import Unreadable
 from lisbridge.formats import fhir_resources as r4
@@ -51,7 +51,7 @@ def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
 
 class Reader:
     def __init__(self, resources: Resources, reading: Reading) -> None:
-        self.resources, self.zone = resources, reading.timezone or UTC
+        self.resources, self.reading = resources, reading
         self._specimens: dict[int, list[tuple[str, r4.Specimen | None]]] = {}
         self._orders: dict[int, tuple[Order, ...]] = {}
 
@@ -181,7 +181,7 @@ class Reader:
     def moment(self, text: str) -> datetime | None:
         with suppress(ValueError):
             if 1900 <= (parsed := datetime.fromisoformat(text)).year < 3000:
-                return parsed if parsed.tzinfo else parsed.replace(tzinfo=self.zone)
+                return self.reading.aware(parsed)
         return None
 
 

@@ -75,18 +75,17 @@ def grids(data: bytes, reading: Reading) -> list[Grid]:
 
 
 def text(data: bytes, reading: Reading) -> str:
+    problem = f"The file is not {reading.encoding} text"
     fix = (
-        "Save it as UTF-8, or set `encoding` on the source (--encoding on a command): "
-        "utf-16 for Excel's Unicode text, cp1252 for Windows or Latin-1."
+        "For Excel's Unicode text, set `encoding: utf-16` on the source (--encoding utf-16 on a "
+        "command); for Windows or Latin-1 text, cp1252. Or save it as UTF-8."
     )
     try:
         content = data.decode(reading.encoding).removeprefix("\ufeff")
     except UnicodeError as error:
-        raise Unreadable(f"The file is not {reading.encoding} text ({error}). {fix}") from None
-    except LookupError:
-        raise Unreadable(f"There is no encoding called '{reading.encoding}'. {fix}") from None
+        raise Unreadable(f"{problem} ({error}). {fix}") from None
     if "\0" in content:
-        raise Unreadable(f"The file is not {reading.encoding} text: it has NUL bytes. {fix}")
+        raise Unreadable(f"{problem}: it has NUL bytes. {fix}")
     limits.check(max(content.count("\n"), content.count("\r")), limits.MAX_ROWS, "lines")
     return content
 

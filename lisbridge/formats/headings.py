@@ -24,9 +24,18 @@ FLAG = "flag flags"
 WELL = "wellposition well pos position"
 PATIENT = "patient patientid patientno patientnumber mrn pid"
 ORDER = "order orderid orderno ordernumber placer"
-ORDER_CODE = "ordercode orderedtest"
 COLLECTED = "collected collectedat collectiondate collectiontime collectiondatetime datecollected"
 CONTROL = "control iscontrol"
+ABOUT_THE_ROW = {
+    "patient": PATIENT,
+    "order": ORDER,
+    "order_code": "ordercode orderedtest",
+    "collected": COLLECTED,
+    "control": CONTROL,
+    "status": STATUS,
+    "unit": UNIT,
+    "well": WELL,
+}
 PLATFORM = "platform chip"
 ANNOTATION = (
     f"{CODE} {PLATFORM} {UNIT} entrez entrezid entrezgene entrezgeneid ensembl ensemblid refseq "

@@ -1,7 +1,7 @@
 """HL7 v2 results and orders, versions 2.3 to 2.8."""
 
 import re
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 
 from lisbridge.errors import Unreadable
 from lisbridge.formats import hl7_message, limits, profiles
@@ -61,7 +61,7 @@ def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
 def result_sets(message: Message, reading: Reading) -> list[ResultSet]:
     syntax, header = message.syntax, message.header
     profile = profiles.choose("hl7", header[3], reading)
-    zone: tzinfo = reading.timezone or UTC
+    zone = reading.zone
     if sent := moment(syntax.part(header[7]), zone):
         zone = sent.tzinfo or zone
     groups = [g for g in message.groups if g.results or g.segments.keys() & {"OBR", "ORC", "SPM"}]
@@ -103,10 +103,7 @@ def result_set(group: Group, message: Message, profile: Profile, zone: tzinfo) -
         observations = observations_of(group.results, syntax, profile, status)
         profile.rename(observations, urine=syntax.marked(segments, URINE))
     if not specimen:
-        raise Unreadable(
-            f"There is no specimen id in {', '.join(places)}. "
-            "If it stands elsewhere, set `specimen` in the source's `profile`."
-        )
+        raise profiles.no_specimen_id(places)
     control = syntax.marked(segments, CONTROL) or syntax.marked(segments, profile.control)
     return ResultSet(
         specimen,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from lisbridge.errors import Unreadable
 from lisbridge.formats.grid import Line
@@ -102,11 +102,10 @@ def moment(text: str, at: int, order: str, reading: Reading) -> datetime:
     elif re.fullmatch(r"\d{12}(\d\d)?", text):
         written = f"{text[:8]}T{text[8:]}"
     with suppress(ValueError):
-        time = datetime.fromisoformat(written)
-        return time if time.tzinfo else time.replace(tzinfo=reading.timezone or UTC)
+        return reading.aware(datetime.fromisoformat(written))
     for layout in (day + time for day in DAYS for time in TIMES):
         with suppress(ValueError):
-            return datetime.strptime(written, layout).replace(tzinfo=reading.timezone or UTC)
+            return datetime.strptime(written, layout).replace(tzinfo=reading.zone)
     serial = re.fullmatch(r"\d{5}([.,]\d+)?", text)
     what = "a spreadsheet's day number, not a date" if serial else "not a date"
     raise Unreadable(f"'{text[:40]}' on line {at} is {what}. Write it as 2025-01-31 14:30.")

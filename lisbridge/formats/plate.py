@@ -49,6 +49,15 @@ def as_ct(observation: Observation, cycles: float | None = None) -> Observation:
     return not_detected(observation) if undetected else observation
 
 
+def mark_last_cycles(observations: Iterable[Observation], scale: Scale | None) -> None:
+    """In a lab's own table of Ct, which does not say how long the run was."""
+    for each in observations:
+        if each.value in USUAL_CYCLES and (
+            each.unit.casefold() in ("ct", "cq") if each.unit else scale is Scale.CT
+        ):
+            not_detected(each)
+
+
 def not_detected(observation: Observation, note: str = "") -> Observation:
     observation.value, observation.state, observation.note = None, State.NOT_DETECTED, note
     return observation

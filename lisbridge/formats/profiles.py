@@ -179,6 +179,13 @@ def choose(protocol: Protocol, sender: str, reading: "Reading") -> Profile:
     return profile
 
 
+def no_specimen_id(places: Iterable[str]) -> Unreadable:
+    return Unreadable(
+        f"There is no specimen id in {', '.join(places)}. "
+        "If it stands elsewhere, set `specimen` in the source's `profile`."
+    )
+
+
 def detect(data: bytes, reading: "Reading") -> Profile | None:
     """The profile that the first HL7 or ASTM message in these bytes is read with, if any."""
     for protocol, pattern in HEADERS.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -37,6 +38,13 @@ class Reading(BaseModel):
     @property
     def room(self) -> limits.Room:
         return limits.LARGE if self.large_files else limits.USUAL
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.timezone or UTC
+
+    def aware(self, time: datetime) -> datetime:
+        return time if time.tzinfo else time.replace(tzinfo=self.zone)
 
     @field_validator("encoding")
     @classmethod

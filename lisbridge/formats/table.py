@@ -28,7 +28,6 @@ DATE_AS_NAME = re.compile(
 )
 UNITS_ROW = ("", *headings.UNIT.split())
 MOST_ORDERS, MOST_COLUMNS = 200, 200_000
-ABOUT_THE_ROW = ("patient", "order", "order_code", "collected", "control", "status", "unit", "well")
 
 
 def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
@@ -44,27 +43,31 @@ def read(data: bytes, name: str, reading: Reading) -> list[ResultSet]:
         return wells
     tables = [(grid, at) for grid in sheets if (at := headings.header_line(grid))]
     if not tables:
-        raise Unreadable(no_header(sheets))
+        raise Unreadable(no_header(sheets, reading))
     result_sets = []
     for grid, at in tables:
         try:
             result_sets += Table(grid, at, reading).read()
         except Unreadable as problem:
-            raise (
-                Unreadable(f"Sheet '{grid.title}': {problem}") if grid.title else problem
-            ) from None
+            sheet = f"Sheet '{grid.title}': " if grid.title else ""
+            raise Unreadable(f"{sheet}{problem}") from None
     for result_set in result_sets:
         mark_names(result_set.observations)
-        for observation in result_set.observations:
-            is_ct = observation.unit == "Ct" or (reading.scale is Scale.CT and not observation.unit)
-            if is_ct and observation.value in plate.USUAL_CYCLES:
-                plate.not_detected(observation)
+        plate.mark_last_cycles(result_set.observations, reading.scale)
     return result_sets
 
 
-def no_header(sheets: Sequence[Grid]) -> str:
+def no_header(sheets: Sequence[Grid], reading: Reading) -> str:
+    is_text = any(grid.separator for grid in sheets)
     if not any(any(grid.top(1)) for grid in sheets):
-        return "The file is empty."
+        if is_text:
+            return "The file is empty."
+        return (
+            "The workbook is empty. If this is an instrument's project file, such as .eds, "
+            "export its results as XLSX or text."
+        )
+    if is_text and reading.encoding.lower().replace("-", "").startswith("utf16"):
+        return f"Read as {reading.encoding}, it has no table's header. Check `encoding`."
     return (
         "This is no known message or instrument file, and no row reads as a table's header. "
         "A table needs a `specimen` heading, and a matrix starts with `probe` or `gene`."
@@ -77,7 +80,9 @@ class Table:
         self.header = trimmed(grid.rows[at - 1])
         limits.check(len(self.header), MOST_COLUMNS, "columns")
         self.lines = without_footer(grid.below(at))
-        self.about = {role: self.find(getattr(headings, role.upper())) for role in ABOUT_THE_ROW}
+        if self.lines and not any(text.strip("-–") for text in self.lines[0][1]):
+            del self.lines[0]  # a rule under the header, or a row of units that has none
+        self.about = {role: self.find(names) for role, names in headings.ABOUT_THE_ROW.items()}
         # Semicolons come from the countries where 1.234 can be over a thousand.
         thousands = grid.separator == ";" and reading.scale not in (Scale.CT, Scale.LOG2)
         self.usual_mark = "" if thousands else "."
@@ -179,7 +184,8 @@ class Table:
         self, specimen: int, result_sets: list[ResultSet]
     ) -> Iterator[tuple[int, Row, ResultSet]]:
         """Each row with its result set. Another patient or day on the same id has its own."""
-        patients, numbers, codes, dates, controls = (self.about[r] for r in ABOUT_THE_ROW[:5])
+        roles = ("patient", "order", "order_code", "collected", "control")
+        patients, numbers, codes, dates, controls = (self.about[role] for role in roles)
         times = notation.moments(((at, cell(row, dates)) for at, row in self.lines), self.reading)
         known: dict[object, ResultSet] = {}
         for at, row in self.lines:

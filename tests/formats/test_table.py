@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+import zipfile
 from datetime import date
 
 import pytest
@@ -11,9 +13,10 @@ from openpyxl import Workbook
 
 from lisbridge import formats
 from lisbridge.errors import Unreadable
-from lisbridge.formats import grid, samples
+from lisbridge.formats import grid, limits, samples, workbook_parts
 from lisbridge.formats.reading import Reading
 from lisbridge.records import Order, State, Status
+from tests.bench import CLEAR_CELL, oru
 from tests.support import SHARED, needs_shared
 
 CLEAN = {"00123": {"Urea": 5.72, "ALT (GPT)": 1031.0}, "1E5": {"Urea": 0.0}}
@@ -51,6 +54,7 @@ def workbook(*rows, styles=()):
         "probe,symbol,entrez,00123,1E5\nUrea,x,1,5.72,0\nALT (GPT),y,2,1031,\n",
         "```\nspecimen,Urea,ALT (GPT)\n00123,5.72,1031\n1E5,0,\n```\n",
         "gene,00123,1E5,Remarks\nUrea,5.72,0,checked\nALT (GPT),1031,,\n",
+        "specimen,Urea,ALT (GPT)\n,-,-\n00123,5.72,1031\n1E5,0,\n",
         '"",Urea,ALT (GPT)\n00123,5.72,1031\n1E5,0,\n',
     ],
 )
@@ -71,6 +75,61 @@ def test_units_may_stand_in_a_row_under_the_header(first):
 def test_a_workbook_keeps_shown_zeros_and_numbers_typed_as_text():
     rows = ["A title"], [], ["specimen", "Urea", "ALT (GPT)"], [123, "5,72\t", 1031.0], ["1E5", 0]
     assert values(workbook(*rows, styles=[("A4", "00000")])) == CLEAN
+
+
+def with_rows(xml, name="xl/worksheets/sheet1.xml", copies=1):
+    """A workbook with this under its header, and its one part listed as so many sheets."""
+    out = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(["specimen", "A"], ["S", 1]))) as old,
+        zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new,
+    ):
+        for member in old.namelist():
+            text = old.read(member).decode().replace("</sheetData>", f"{xml}</sheetData>")
+            text = re.sub("<sheet .*?/>", lambda sheet: sheet[0] * copies, text)
+            text = text.replace("xl/worksheets/sheet1.xml", name)
+            new.writestr(member.replace("xl/worksheets/sheet1.xml", name), text)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("xml", "keys", "cause"),
+    [
+        ("<row>" + "<c/><!--</row>-->" * 2000 + "</row>", {}, "row or part"),
+        ("<row>" + "<c/><row></row><si></si>" * 3000 + "</row>", {}, "row or part"),
+        ("<row></row><junk/>" * 3000, {}, "row or part"),
+        ("<row>" + "<c/>" * 3000 + "</row>", {"name": "xl/media/calcChain.xml"}, "row or part"),
+        ("<a/>" * 2000, {"copies": 60}, "XML tags"),
+    ],
+    ids=["comments", "nested", "between", "renamed", "shared"],
+)
+def test_a_crafted_workbook_is_held_to_the_limits(monkeypatch, xml, keys, cause):
+    monkeypatch.setattr(workbook_parts, "MAX_PIECE", 11_000)
+    monkeypatch.setattr(limits, "MAX_TAGS", 50_000)
+    assert values(with_rows("<row><c/></row>" * 2000)) == {"S": {"A": 1}}
+    with pytest.raises(Unreadable, match=cause):
+        read(with_rows(xml, **keys))
+
+
+def test_a_source_that_expects_utf_16_says_so_of_another_file():
+    with pytest.raises(Unreadable, match="Check `encoding`"):
+        read("specimen,A\nS,12\n", encoding="utf-16")
+
+
+def test_a_table_of_ct_knows_the_last_cycle_under_any_spelling():
+    [one] = read("specimen,A (Ct),B (Cq),C (ct),D (U/L)\nS,40,40,40,40\n")
+    assert [o.value for o in one.observations] == [None, None, None, 40]
+
+
+def test_time_points_of_one_code_are_all_kept_and_give_no_call_if_they_differ(bench):
+    later = b"OBX|7|NM|hsa-miR-31|2|40000||||||F|||20270102140000\r"
+    [one] = formats.read(message := oru("S1", CLEAR_CELL) + later, "", Reading())
+    assert [o.value for o in one.observations if o.code == "hsa-miR-31"] == [400, 40000]
+    table = "specimen,collected,code,value\n"
+    table += "".join(f"S2,2027-01-02 08:00,{code},{v}\n" for code, v in CLEAR_CELL.items())
+    bench.validate().send(message, f"{table}S2,2027-01-02 14:00,hsa-miR-31,40000\n".encode())
+    assert ["discordant" in result.reason for result in bench.results()] == [True, True]
+    assert not bench.sent
 
 
 def test_a_workbooks_own_numbers_are_never_thousands():
@@ -96,7 +155,8 @@ def test_a_workbooks_own_numbers_are_never_thousands():
         ("specimen,collected,A\nS,46095,1\n", "spreadsheet's day number"),
         ("specimen,A,B\n,mg/L,5\nS,1,2\n", "Line 2 has no specimen id"),
         ("specimen,control,A\nS,perhaps,1\n", "yes or no"),
-        ("specimen,A\nS,1\n".encode("utf-16"), "--encoding"),
+        ("specimen,A\nS,1\n".encode("utf-16"), "`encoding: utf-16`.*--encoding utf-16"),
+        (workbook(), "project file"),
         ("specimen,A\nS,1\n".encode("utf-16-le"), "--encoding"),
         ("specimen,A (µg/L)\nS,1\n".encode("latin-1"), "--encoding"),
     ],
