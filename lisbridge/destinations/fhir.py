@@ -79,10 +79,8 @@ class FhirDestination(Destination):
     def send(self, report: Report) -> Receipt:
         bundle = fhir_report.write(report, self.settings.naming(report))
         body = self.ask("POST", self.settings.url, bundle)
-        answer = understood(body)
-        if answer.type != "transaction-response" or len(answer.entry) != len(
-            understood(bundle).entry
-        ):
+        asked, answer = understood(bundle), understood(body)
+        if answer.type != "transaction-response" or len(answer.entry) != len(asked.entry):
             raise Unanswered("The server's answer is no response to this transaction.")
         if not all(entry.response.status.startswith("2") for entry in answer.entry):
             raise Rejected("The server did not take every entry of the transaction.")

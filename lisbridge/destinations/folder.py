@@ -45,9 +45,7 @@ class FolderDestination(Destination):
 
     def write(self, name: str, content: bytes) -> None:
         folder = self.settings.path
-        folder.mkdir(
-            0o770, exist_ok=True
-        )  # not its parents: they may be a share that is not mounted
+        folder.mkdir(0o770, exist_ok=True)  # not its parents: they may be an unmounted share
         draft = folder / f".{name}.tmp"
         draft.unlink(missing_ok=True)
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o660)) as file:

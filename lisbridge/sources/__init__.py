@@ -11,10 +11,4 @@ from lisbridge.sources.sql import SqlSource
 
 @hookimpl
 def lisbridge_sources() -> list[type[Source]]:
-    return [
-        MllpSource,
-        AstmSource,
-        FolderSource,
-        HttpSource,
-        SqlSource,
-    ]
+    return [MllpSource, AstmSource, FolderSource, HttpSource, SqlSource]

@@ -14,6 +14,7 @@ from lisbridge.sources.sql_settings import SqlSettings
 from lisbridge.store import polling
 from lisbridge.store.database import Database
 from lisbridge.store.snapshot import Snapshot
+from lisbridge.store.tables import polled_keys, polled_specimens
 
 T = TypeVar("T")
 Specimens = dict[str, list[bytes]]  # with their rows as JSON
@@ -68,10 +69,14 @@ class Ledger:
             after = page[-1]
             updates = self.compare({n: [] for n in page if not snapshot.has_specimen(n)}, snapshot)
             yield [update for update in updates if not update.messages]
-            count += len(news := [update for update in updates if update.messages])
-            withdrawals += news if count <= self.settings.most_deleted else []
-        self.vanished = count if count > self.settings.most_deleted else 0
-        yield from chunks([] if self.vanished else withdrawals, 200)
+            news = [update for update in updates if update.messages]
+            count += len(news)
+            if count <= self.settings.most_deleted:
+                withdrawals += news
+        if count > self.settings.most_deleted:
+            self.vanished = count
+        else:
+            yield from chunks(withdrawals, 200)
 
     def compare(self, specimens: Specimens, snapshot: Snapshot) -> list[Update]:
         with self.database.read() as view:
@@ -101,9 +106,9 @@ class Ledger:
             for message in messages:
                 receive(tx, message)
             for state in states:
-                tx.add(polling.polled_specimens, self.source, *state)
+                tx.add(polled_specimens, self.source, *state)
             for key, specimen in keys.items():
-                tx.add(polling.polled_keys, self.source, key, specimen)
+                tx.add(polled_keys, self.source, key, specimen)
 
     def incoming(self, message: Polled) -> Incoming:
         message.undated = not (self.cursor.begun or any(row.changed for row in message.rows))

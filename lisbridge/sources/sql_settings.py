@@ -11,9 +11,10 @@ from pydantic import BeforeValidator, Field, model_validator
 from lisbridge import formats
 from lisbridge.errors import Unreadable
 from lisbridge.formats import headings, notation, plate
+from lisbridge.formats.profiles import one_or_more
 from lisbridge.formats.reading import Format
 from lisbridge.formats.values import observe
-from lisbridge.records import Observation, Order, Patient, ResultSet, Scale, Status
+from lisbridge.records import Observation, Order, Patient, ResultSet, Status
 from lisbridge.settings.fields import Duration, Section
 from lisbridge.settings.lis import LisSettings
 from lisbridge.sources.base import PollerSettings
@@ -27,10 +28,6 @@ def time_or_number(value: Any) -> Any:
         return int(value) if value.isdecimal() else datetime.fromisoformat(value)
     except ValueError:
         raise ValueError("write a date or time, such as 2027-01-31 or 2027-01-31 08:00") from None
-
-
-def one_or_more(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 def named_alike(value: Any) -> Any:
@@ -103,15 +100,14 @@ class SqlSettings(PollerSettings, LisSettings):
     def _complete(self) -> Self:
         if bool(self.table) == bool(self.query):
             raise ValueError("give either `table` or `query`")
-        if not bool(self.columns.status) == bool(self.statuses) != self.all_final:
+        mapped = self.columns.status and self.statuses
+        unmapped = not (self.columns.status or self.statuses)
+        if not (unmapped if self.all_final else mapped):
             raise ValueError(
                 "give either `all_final: true`, or `columns.status` and its map, such as "
                 "`statuses: {F: final, P: preliminary, X: withdrawn}`"
             )
         return self
-
-    def aware(self, time: datetime) -> datetime:
-        return time if time.tzinfo else time.replace(tzinfo=self.timezone or UTC)
 
     def is_history(self, changed: datetime | float) -> bool:
         if isinstance(self.since, int):
@@ -134,8 +130,9 @@ class SqlSettings(PollerSettings, LisSettings):
             raise Unreadable("A `sql` source reads only the rows that it polled.") from None
         if message.undated and not self.accept_undated:
             raise Unreadable(
-                f"{name} was there at the first poll with no time of change, so it may be older "
-                "than `since`. To classify it, set `accept_undated: true` and reprocess it."
+                f"{name} was there at the first poll with no time of change, or one that is not "
+                "written like 2027-01-31 08:00, so it may be older than `since`. "
+                "To classify it, set `accept_undated: true` and reprocess it."
             )
         first = message.rows[0]
         if not (first.specimen and first.code):
@@ -154,10 +151,7 @@ class SqlSettings(PollerSettings, LisSettings):
             control=is_control(first),
         )
         formats.apply_settings([result_set], self)
-        for each in result_set.observations:
-            is_ct = each.unit.casefold() in ("ct", "cq") if each.unit else self.scale is Scale.CT
-            if is_ct and each.value in plate.USUAL_CYCLES:
-                plate.not_detected(each)
+        plate.mark_last_cycles(result_set.observations, self.scale)
         return [result_set]
 
     def observation(self, row: Row) -> Observation:

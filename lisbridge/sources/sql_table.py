@@ -25,7 +25,6 @@ NUMBERS = (int, float, Decimal)
 class LisTable:
     def __init__(self, settings: SqlSettings) -> None:
         self.settings = settings
-        self.zone = settings.timezone or UTC
         self.roles = settings.columns.model_dump(exclude={"values"}, exclude_none=True)
         self.analytes = settings.columns.analytes
         self.names = [*self.roles.values(), *self.analytes, *settings.key, settings.changed]
@@ -48,7 +47,10 @@ class LisTable:
         self.sample = next((value for value in values if self.stamp(value) is not None), None)
         name = f"The column {self.settings.changed}"
         if values and self.sample is None:
-            raise LisFailure(f"{name} holds neither times nor numbers. Convert it in a `query`.")
+            raise LisFailure(
+                f"{name} holds neither times nor numbers. Text must be like 2027-01-31 08:00, "
+                "so that it sorts. Convert it in a `query`."
+            )
         if values and isinstance(self.sample, NUMBERS) != isinstance(self.settings.since, int):
             kind = "number" if isinstance(self.sample, NUMBERS) else "date"
             raise LisFailure(f"{name} holds {kind}s, so `since` must be a {kind} too.")
@@ -70,7 +72,8 @@ class LisTable:
             return or_(self.changed.is_(None), self.changed.is_not(None))
         low: Any = since if isinstance(since, int) else (max(since.date(), date(2, 1, 1)) - DAY)
         if isinstance(self.sample, str):
-            return or_(self.changed >= str(low), self.changed == "", self.changed.is_(None))
+            unsortable = self.changed.not_like("____-%")  # such as 31.01.2027, or empty
+            return or_(self.changed >= str(low), unsortable, self.changed.is_(None))
         return or_(self.changed >= low, self.changed.is_(None))
 
     def after(self, low: Stamp, high: Stamp | None = None) -> list[Condition]:
@@ -98,7 +101,7 @@ class LisTable:
 
     def _dated(self, value: Any) -> str | None:
         """A row's time in UTC: empty if it has none, and None if it is before `since`."""
-        if isinstance(value, NUMBERS):
+        if isinstance(value, NUMBERS) and isinstance(self.settings.since, int):
             return None if self.settings.is_history(float(value)) else str(value)
         time = parsed(value) if isinstance(value, str) else self.stamp(value)
         if not (isinstance(time, datetime) and 1 < time.year < 9999):
@@ -139,6 +142,6 @@ class LisTable:
 
 def parsed(written: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(written) if written[4:5] == "-" else None
+        return datetime.fromisoformat(written.replace(" UTC", "Z")) if written[4:5] == "-" else None
     except ValueError:
         return None

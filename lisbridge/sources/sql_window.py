@@ -50,7 +50,7 @@ class Window:
         ranges += table.after(low if self.floor is None else max(low, self.floor))
         times = [self.looked, now]
         if not latest.tzinfo:
-            times = [each.astimezone(table.zone).replace(tzinfo=None) for each in times]
+            times = [each.astimezone(table.settings.zone).replace(tzinfo=None) for each in times]
         if latest > min(times):  # summer time has ended, or some row bears a time yet to come
             ranges += table.after(min(times) - self.overlap, times[1] + timedelta(seconds=1))
         return ranges

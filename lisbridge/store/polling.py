@@ -7,12 +7,7 @@ from sqlalchemy import Text, bindparam, select
 
 from lisbridge.store import provenance
 from lisbridge.store.inbox import KEYS
-from lisbridge.store.tables import (
-    configurations,
-    polled_keys,
-    polled_specimens,
-    polls,
-)
+from lisbridge.store.tables import configurations, polled_keys, polled_specimens, polls
 from lisbridge.store.transaction import Overtaken, Reader, Writer
 
 

@@ -335,6 +335,17 @@ def test_times_as_text_in_several_spellings(lab, db):
     assert len(lab.poll()) == 4
 
 
+@pytest.mark.parametrize("written", ["02.01.2026 10:00", "01/02/2026", "20260102 10:00"])
+def test_a_time_that_does_not_sort_is_never_passed_over(lab, db, written):
+    db.insert("S1", CLEAR_CELL, at="2026-01-02 10:00:00 UTC")
+    db.insert("S3", ONCOCYTOMA, at=written)
+    assert lab.poll() == [S1]
+    assert "not written like" in str(lab.bench.status("unreadable"))
+    db.insert("S2", PAPILLARY, at=written)
+    db.update("id = 1", at=written)
+    assert lab.poll(reconcile=True) == [S1, S2]
+
+
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
 def test_times_with_a_zone(lab, db):
     db.execute("ALTER TABLE results ALTER updated_at TYPE timestamptz")
