@@ -15,7 +15,6 @@ from lisbridge.formats import export as formats
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.receive import tidy
 from lisbridge.store import accounts, inbox, trail
-from lisbridge.store.trail import Selection
 
 
 class Event(NamedTuple):
@@ -52,7 +51,7 @@ def checked(lab: Lab, wanted: Filter) -> Filter:
     with lab.database.read() as view:
         if assay := wanted.assay.strip():
             among({*trail.assays(view), *lab.document.data.get("assays", ())}, "assay", assay)
-        if (actor := wanted.actor.strip()) and not trail.matching(view, Selection(actor=actor), 1):
+        if actor := wanted.actor.strip():
             among({*trail.actors(view), *accounts.every_password(view)}, "actor", actor)
     return wanted
 

@@ -32,22 +32,17 @@ class Filter(NamedTuple):
         return ", ".join(f"{name} {value}" for name, value in given.items() if value)
 
     def selection(self, tx: Reader, zone: tzinfo) -> Selection:
-        if not "".join((*self[:5], *self.kinds)).isprintable():
+        names = (self.specimen, self.patient, self.assay, self.model, self.actor)
+        specimen, patient, assay, model, actor = map(str.strip, names)
+        if not "".join((specimen, patient, assay, model, actor, *self.kinds)).isprintable():
             raise LisbridgeError("A filter cannot hold control characters.")
         starts = [period(text, zone)[0] for text in (self.since, self.during) if text]
         ends = [period(text, zone)[1] for text in (self.until, self.during) if text]
         if starts and ends and max(starts) >= min(ends):
             raise LisbridgeError("That period ends before it begins.")
-        return Selection(
-            self.specimen.strip(),
-            self.patient.strip(),
-            self.assay.strip(),
-            digests(tx, self.model.strip()) if self.model else (),
-            self.actor.strip(),
-            self.kinds,
-            max(starts, default=None),
-            min(ends, default=None),
-        )
+        start, end = max(starts, default=None), min(ends, default=None)
+        models = digests(tx, model) if model else ()
+        return Selection(specimen, patient, assay, models, actor, self.kinds, start, end)
 
 
 def digests(tx: Reader, model: str) -> list[str]:

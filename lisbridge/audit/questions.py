@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import partial
 from statistics import median
@@ -248,8 +248,13 @@ def turnaround(lab: Lab, wanted: Filter) -> Iterator[Turnaround]:
 def summary(assay: str, release: str, seconds: list[float | None]) -> Turnaround:
     if not (known := sorted(s for s in seconds if s is not None)):
         return Turnaround(assay, release, len(seconds), len(seconds), None, None, None)
-    figures = (median(known), known[math.ceil(0.9 * len(known)) - 1], known[-1])
+    figures = (median(known), p90(known), known[-1])
     return Turnaround(assay, release, len(seconds), len(seconds) - len(known), *figures)
+
+
+def p90(ordered: Sequence[T]) -> T:
+    """The 90th percentile, by nearest rank."""
+    return ordered[math.ceil(0.9 * len(ordered)) - 1]
 
 
 class Question(NamedTuple):

@@ -12,7 +12,7 @@ from lisbridge.monitor.cusum import Sums, advance
 from lisbridge.monitor.detector import Chart, Detector
 from lisbridge.monitor.shifts import FEWEST_CASES
 from lisbridge.pipeline.lab import Lab
-from lisbridge.pipeline.standing import standing
+from lisbridge.pipeline.standing import Standing, not_validated, standing
 from lisbridge.settings.load import Entry
 from lisbridge.settings.monitoring import Drift
 from lisbridge.store import alerts, validations, watched, watches
@@ -47,11 +47,11 @@ class Progress(Struct, frozen=True):
     signals: list[Signal] = []  # in the order of the charts
 
 
-def baselines(tx: Reader, lab: Lab, entry: Entry) -> dict[str, int | None]:
-    """The validation that counts on each of the assay's platforms."""
+def standings(tx: Reader, lab: Lab, entry: Entry) -> dict[str, Standing]:
+    """On each of the assay's platforms: the validation that counts, or why none does."""
     found = standing(tx, entry.assay)
     platforms = (lab.settings.sources[source].platform for source in entry.settings.sources)
-    return {platform: found[platform].id if platform in found else None for platform in platforms}
+    return {name: found.get(name, not_validated(name)) for name in platforms}
 
 
 def key(assay: str, platform: str) -> str:
@@ -69,7 +69,7 @@ def progress(tx: Reader, assay: str, platform: str, validation: int) -> Progress
 def state(lab: Lab, assay: str) -> list[DriftState]:
     entry, states = lab.entry(assay), []
     with lab.database.read() as view:
-        for platform, validation in baselines(view, lab, entry).items():
+        for platform, (validation, _) in standings(view, lab, entry).items():
             baseline = validations.baseline(view, validation) if validation else None
             if not (validation and baseline and entry.settings.drift):
                 why = "its validation has no cohort" if validation else "it has no validation"
@@ -98,7 +98,7 @@ class Watch:
                 (entry, platform, validation, detector)
                 for entry in self.lab.assays.values()
                 if entry.settings.drift
-                for platform, validation in baselines(view, self.lab, entry).items()
+                for platform, (validation, _) in standings(view, self.lab, entry).items()
                 if validation and (detector := self.detector(view, entry, validation))
             ]
         names = {

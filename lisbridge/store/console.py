@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Table, func, select, tuple_
+from sqlalchemy import func, select, tuple_
 
 from lisbridge.store.bodies import CaseRow, StoredSet
 from lisbridge.store.cases import IS_OPEN
@@ -11,13 +11,11 @@ from lisbridge.store.inbox import KEYS, SETS, decode_set
 from lisbridge.store.tables import (
     calls,
     cases,
-    deliveries,
     events,
     messages,
     outbox,
     reports,
     result_sets,
-    signatures,
     unread,
     validations,
 )
@@ -97,26 +95,9 @@ def excerpts(tx: Reader, message_ids: Sequence[int], size: int) -> list[Excerpt]
     return [Excerpt(*row) for row in tx.among(query, message_ids)]
 
 
-def records_of(tx: Reader, specimen: str, table: Table) -> Rows:
-    """A specimen's reports, signatures or deliveries, found through the events that cover them."""
-    query = (
-        select(*(column for column in table.c if column.name not in ("sent", "answer")))
-        .join_from(events, table, table.c.id == events.c.id)
-        .where(events.c.specimen == specimen)
-    )
-    return tx.rows(query.order_by(events.c.id))
-
-
-def reports_of(tx: Reader, specimen: str) -> Rows:
-    return records_of(tx, specimen, reports)
-
-
-def signatures_of(tx: Reader, specimen: str) -> Rows:
-    return records_of(tx, specimen, signatures)
-
-
-def deliveries_of(tx: Reader, specimen: str) -> Rows:
-    return records_of(tx, specimen, deliveries)
+def report_ids(tx: Reader, specimen: str) -> list[int]:
+    own = events.c.specimen == specimen, events.c.record == reports.name
+    return [row.id for row in tx.rows(select(events.c.id).where(*own))]
 
 
 def parcels(tx: Reader, destinations: Sequence[str], report_ids: Sequence[int]) -> Rows:

@@ -3,11 +3,11 @@
 import statistics
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from lisbridge import clock
 from lisbridge.audit.filters import period
+from lisbridge.audit.questions import p90
 from lisbridge.pipeline.lab import Lab
 from lisbridge.store import console_activity as store
 from lisbridge.store.transaction import Reader
@@ -86,8 +86,7 @@ def turnaround(view: Reader, after: int) -> dict[str, Turnaround]:
     for assay, span in store.turnarounds(view, after, TIMED):
         spans[assay].append(span)
         spans[""].append(span)
-    return {assay: summary(sorted(own)) for assay, own in spans.items()}
-
-
-def summary(spans: Sequence[int]) -> Turnaround:
-    return Turnaround(int(statistics.median(spans)), spans[(9 * len(spans) - 1) // 10], len(spans))
+    return {
+        assay: Turnaround(int(statistics.median(own)), p90(sorted(own)), len(own))
+        for assay, own in spans.items()
+    }

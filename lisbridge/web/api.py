@@ -7,7 +7,7 @@ import msgspec
 from anyio import from_thread
 from fastapi import APIRouter, Response
 
-from lisbridge.audit import accounts, events
+from lisbridge.audit import accounts
 from lisbridge.audit.verify import last_verdict
 from lisbridge.formats.export import Kind
 from lisbridge.pipeline import mend, review, status
@@ -29,7 +29,7 @@ from lisbridge.web.bearer import (
 from lisbridge.web.dossier import dossier, note_of, past
 from lisbridge.web.downloads import bundled, exported, raw_message
 from lisbridge.web.render import PAGE, paged
-from lisbridge.web.searches import Wanted
+from lisbridge.web.searches import Wanted, search
 from lisbridge.web.situation import situation
 
 router = APIRouter(prefix="/api/v1")
@@ -174,9 +174,8 @@ def get_configuration(caller: Inspector) -> Json:
 @router.get("/audit", response_model=s.Listing[s.Event], tags=["Audit"])
 def list_events(caller: Auditor, wanted: Wanted, before: Cursor = None) -> Any:
     """The trail, newest first. For QA or an admin, as is the rest of it."""
-    found = events.page(caller.lab, wanted, PAGE + 1, before)
-    events.searched(caller.lab, caller.user, wanted)
-    return listing(caller, found, before=found[:PAGE][-1].id if found else 0)
+    page = search(caller.request, wanted, before, caller.user)
+    return {"items": page.rows, "next": page.next}
 
 
 @router.get("/audit/export", responses={200: BYTES}, tags=["Audit"])

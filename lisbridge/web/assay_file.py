@@ -7,7 +7,6 @@ import msgspec
 from lisbridge.monitor import compare, drift, qc
 from lisbridge.pipeline.controls import FAILED
 from lisbridge.pipeline.lab import Lab
-from lisbridge.pipeline.standing import not_validated, standing
 from lisbridge.settings.load import Entry
 from lisbridge.store import alerts, cases, console
 from lisbridge.store.cases import EVERY_ASSAY
@@ -49,9 +48,7 @@ class AssayFile(NamedTuple):
 
 
 def platforms(view: Reader, lab: Lab, entry: Entry) -> dict[str, str]:
-    found = standing(view, entry.assay)
-    used = (lab.settings.sources[source].platform for source in entry.settings.sources)
-    return {name: found.get(name, not_validated(name)).problem for name in used}
+    return {name: found.problem for name, found in drift.standings(view, lab, entry).items()}
 
 
 def release_mode(view: Reader, lab: Lab, assay: str) -> str:

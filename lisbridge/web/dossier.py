@@ -10,7 +10,7 @@ from lisbridge.audit import events
 from lisbridge.audit.events import Event
 from lisbridge.audit.filters import Filter
 from lisbridge.pipeline.lab import Lab
-from lisbridge.store import cases, console, outbox, overview, provenance
+from lisbridge.store import cases, console, outbox, overview, provenance, trail
 from lisbridge.store.bodies import CaseRow, CaseState, Setup, StoredSet
 from lisbridge.store.cases import StoredCall
 from lisbridge.store.console import Excerpt
@@ -105,12 +105,13 @@ def in_order(row: CaseRow) -> tuple[int, bool, int]:
 
 
 def reports_of(view: Reader, specimen: str) -> list[Issued]:
-    stored = outbox.fetch_reports(view, [row.id for row in console.reports_of(view, specimen)])
-    signatures = {row.id: row for row in console.signatures_of(view, specimen)}
+    stored = outbox.fetch_reports(view, console.report_ids(view, specimen))
+    signed = [report.signature_id for report in stored.values() if report.signature_id]
+    signatures = trail.records(view, "signatures", signed)
     destinations = list({name for one in stored.values() for name in one.content.destinations})
     known = {
         (row.report_id, row.destination): Delivery(row.destination, "delivered", row.at)
-        for row in console.deliveries_of(view, specimen)
+        for row in trail.delivery_times(view, [specimen])
     }
     for parcel in console.parcels(view, destinations, list(stored)):
         state = "undeliverable" if parcel.due is None else "retrying" if parcel.error else "queued"
@@ -119,7 +120,7 @@ def reports_of(view: Reader, specimen: str) -> list[Issued]:
     return [
         Issued(
             report,
-            signatures.get(report.signature_id),
+            signatures.get(report.signature_id or 0),
             [known.get((id_, to), Delivery(to, "dismissed")) for to in report.content.destinations],
         )
         for id_, report in sorted(stored.items(), reverse=True)

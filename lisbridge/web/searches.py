@@ -1,10 +1,13 @@
-"""The audit trail's filters as query parameters, which the page and the API share."""
+"""The audit trail's search, which the page and the API share."""
 
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 
+from lisbridge.audit import events
 from lisbridge.audit.filters import Filter
+from lisbridge.web.access import lab_of
+from lisbridge.web.render import PAGE, Page, paged
 
 TIME = "Such as 2027, 2027-01, 2027-01-31T14:30, today or last-month, in the lab's zone."
 
@@ -25,3 +28,9 @@ def wanted(
 
 
 Wanted = Annotated[Filter, Depends(wanted)]
+
+
+def search(request: Request, wanted: Filter, before: int | None, actor: str) -> Page:
+    found = events.page(lab_of(request), wanted, PAGE + 1, before)
+    events.searched(lab_of(request), actor, wanted)
+    return paged(request, found, before=found[:PAGE][-1].id if found else 0)

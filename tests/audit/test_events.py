@@ -53,6 +53,7 @@ def test_each_filter_narrows_the_trail(bench, monkeypatch):
     everything = list(events(with_a_past(bench).lab, Filter()))
     assert [event.id for event in everything] == list(range(1, len(everything) + 1))
     assert kinds(bench, patient="P1") == [*ROUND, *ROUND, "received", "read", "waiting"]
+    assert kinds(bench, specimen=" S1\t") == ROUND * 2  # as pasted from a spreadsheet
     assert kinds(bench, actor="reviewer1") == ["overridden", "released"]
     assert kinds(bench, kinds=("unreadable", "suspended")) == ["unreadable", "suspended"]
     assert kinds(bench, specimen="S1", assay="renal") == ROUND[2:] * 2
@@ -73,6 +74,7 @@ def test_each_filter_narrows_the_trail(bench, monkeypatch):
         (Filter(kinds=("overriden",)), "Did you mean 'overridden'"),
         (Filter(assay="Renal"), "Did you mean 'renal'"),
         (Filter(actor="lisbrige"), "Did you mean 'lisbridge'"),
+        (Filter(actor="a\x00"), "No actor"),
         (Filter(model="nothing"), "No model 'nothing'"),
         (Filter(since="01/02/2027"), "is no time"),
         (Filter(until="9999"), "is no time"),

@@ -8,25 +8,23 @@ from lisbridge.errors import LisbridgeError
 from lisbridge.formats.export import Kind
 from lisbridge.web.access import Auditing, Cursor, go
 from lisbridge.web.downloads import attachment, bundled, exported
-from lisbridge.web.render import PAGE, paged
-from lisbridge.web.searches import Wanted
+from lisbridge.web.searches import Wanted, search
 
 router = APIRouter()
 
 
 @router.get("/audit")
-def search(visit: Auditing, wanted: Wanted, before: Cursor = None) -> Response:
-    lab, found, problem = visit.lab, [], ""
+def trail(visit: Auditing, wanted: Wanted, before: Cursor = None) -> Response:
+    lab, page, problem = visit.lab, None, ""
     try:
-        found = events.page(lab, wanted, PAGE + 1, before)
-        events.searched(lab, visit.account.user, wanted)
+        page = search(visit.request, wanted, before, visit.account.user)
     except LisbridgeError as error:
-        found, problem = [], str(error)
+        problem = str(error)
     filters = visit.request.url.remove_query_params(["before", "format"]).query
     return visit.page(
         "audit.html",
         400 if problem else 200,
-        page=paged(visit.request, found, before=found[:PAGE][-1].id if found else 0),
+        page=page,
         wanted=wanted,
         filters=filters,
         kinds=events.kinds(lab),
