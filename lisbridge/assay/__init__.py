@@ -7,6 +7,7 @@ from lisbridge.assay.estimator import from_sklearn
 from lisbridge.assay.hooks import hookimpl
 from lisbridge.assay.inputs import Case, Input, Need, matrix
 from lisbridge.assay.model import Fit, Model
+from lisbridge.assay.units import routine_inputs
 from lisbridge.errors import LisbridgeError
 from lisbridge.records import Scale
 
@@ -29,4 +30,5 @@ __all__ = [
     "from_sklearn",
     "hookimpl",
     "matrix",
+    "routine_inputs",
 ]

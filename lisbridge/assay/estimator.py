@@ -99,9 +99,8 @@ def _steps(fitted: Any) -> tuple[Any, Any]:
 
     steps = [step for _, step in fitted.steps] if isinstance(fitted, Pipeline) else [fitted]
     *before, classifier = (step for step in steps if step is not None and step != "passthrough")
-    if [type(step) for step in before] not in ([], [StandardScaler]) or getattr(
-        getattr(classifier, "classes_", None), "ndim", 0
-    ) != 1:
+    classes = getattr(classifier, "classes_", None)
+    if list(map(type, before)) not in ([], [StandardScaler]) or getattr(classes, "ndim", 0) != 1:
         raise LisbridgeError(SUPPORTED)
     return before[0] if before else None, classifier
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from lisbridge.assay import names, units
+from lisbridge.assay import analytes, names, units
 from lisbridge.assay.base import Call
 from lisbridge.assay.inputs import Case, Input, Need
 from lisbridge.assay.units import Unusable
@@ -12,6 +12,10 @@ from lisbridge.records import Observation, ResultSet, Scale, State, Status
 
 # The replicates of one input, and the result set that they came in.
 Found = tuple[list[Observation], ResultSet]
+
+
+class Unscaled(Unusable):
+    """It is so of every input at once, and is said once."""
 
 
 class Panel:
@@ -44,7 +48,7 @@ class Panel:
             try:
                 value = combine(item, replicates, origin.scale)
             except Unusable as problem:
-                problems.append(f"{name} {problem}")
+                problems.append(f"{'a value' if isinstance(problem, Unscaled) else name} {problem}")
                 continue
             if value is not None:
                 values[name] = value
@@ -64,12 +68,18 @@ class Panel:
         return case
 
     def near_miss(self, found: Container[str], observations: Iterable[Observation]) -> str:
-        """Says so if a required miRNA is absent and its precursor is there, or the reverse."""
-        absent = (n for n, i in self.inputs.items() if i.need is Need.REQUIRED and n not in found)
-        wanted = {names.key(other): name for name in absent for other in names.relatives(name)}
-        for observation in observations if wanted else ():
-            if name := wanted.get(names.key(observation.code)):
-                return names.mismatch(name, observation.code)
+        """Says so if a required input is absent, and something very like it is there."""
+        absent = [n for n, i in self.inputs.items() if i.need is Need.REQUIRED and n not in found]
+        relatives = {names.key(other): name for name in absent for other in names.relatives(name)}
+        routine = {analytes.find(name): name for name in absent if self.inputs[name].unit}
+        for code in (o.code for o in observations) if relatives or routine else ():
+            if name := relatives.get(names.key(code)):
+                return names.mismatch(name, code)
+            if (analyte := analytes.find(code)) and (name := routine.get(analyte)):
+                return (
+                    f"{name} was not reported, but {code} was. If they are the same thing, "
+                    f"pass --code '{code}={name}', or add it to the input's `aliases`"
+                )
         return ""
 
 
@@ -126,15 +136,18 @@ def describe(observation: Observation) -> str:
     return f"is {state.replace('_', ' ')}" + (f" ({said})" if said else "")
 
 
-def convert(item: Input, value: float, unit: str, scale: Scale | None) -> float:
+def convert(item: Input, sent: float, unit: str, scale: Scale | None) -> float:
+    value = sent
     if item.scale:
-        value = rescale(value, units.scale_of(unit) or scale, item.scale, item.offset)
+        scale = units.scale_of(unit) or scale
+        value = rescale(sent, scale, item.scale, item.offset)
     elif item.unit:
-        value = units.convert(item.name, value, unit, item.unit)
+        value = units.convert(item.name, sent, unit, item.unit)
     low = -math.inf if item.low is None else item.low
     high = math.inf if item.high is None else item.high
     if not (low <= value <= high and math.isfinite(value)):
-        raise Unusable(f"is {value:g}, outside its plausible range of {low:g} to {high:g}")
+        read_as = f" ({sent:g} read as {scale})" if item.scale and value != sent else ""
+        raise Unusable(f"is {value:g}{read_as}, outside its plausible range of {low:g} to {high:g}")
     return value
 
 
@@ -142,7 +155,7 @@ def rescale(value: float, scale: Scale | None, wanted: Scale, offset: float) -> 
     if scale is wanted:
         return value
     if scale is None:
-        raise Unusable("has no stated scale (set `scale` on the source, or pass --scale)")
+        raise Unscaled("has no stated scale (set `scale` on the source, or pass --scale)")
     if Scale.CT in (scale, wanted) or wanted is Scale.COUNTS:
         raise Unusable(f"is on the {scale} scale, and this model takes {wanted}")
     try:

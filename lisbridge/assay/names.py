@@ -97,5 +97,5 @@ def mismatch(name: str, sent: str) -> str:
     return (
         f"{sent} is {MEANINGS[key(sent)[:3]]}, and this model takes {name}. "
         "If they are the same thing, map the codes, "
-        "or set the plugin's option precursors=true"
+        "or set the plugin's option (--option precursors=true)"
     )

@@ -54,6 +54,7 @@ NUMBER, GIGA = Unit("l/l", 1), Unit("count/l", 1e9)
 WHOLE = {
     **dict.fromkeys(("1", "ratio", "{ratio}", "fraction"), NUMBER),
     **dict.fromkeys(("%", "percent"), Unit("l/l", 0.01)),
+    **dict.fromkeys(("a", "y", "yr", "yrs", "year", "years"), Unit("year", 1)),
     "mg%": Unit("g/l", 0.01),
     "g%": Unit("g/l", 10),
 }
@@ -138,7 +139,8 @@ def _factor(name: str, unit: str, wanted: str) -> float:
     if analyte and analyte.unit == "1" and _spelling(unit) in ("", "ph"):
         unit = wanted
     if not unit:
-        raise Unusable(f"has no unit, and the model takes {wanted} (state it under `units`)")
+        fix = "set `units` on the source, or pass --unit"
+        raise Unusable(f"has no unit, and the model takes {wanted} ({fix})")
     have, want = _parse(unit, analyte), _parse(wanted, analyte)
     if have.kind != want.kind:
         raise Unusable(f"is in {unit:.40}, which cannot be converted to {wanted}")

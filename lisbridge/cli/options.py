@@ -77,15 +77,25 @@ class Reader:
     ] = None
 
     def reading(self) -> "Reading":
-        from lisbridge.cli.read import reading_of
+        import yaml
+        from pydantic import ValidationError
+
+        from lisbridge.formats.reading import Reading
 
         same = ("scale", "samples", "profile", "encoding", "decimal", "dates")
-        return reading_of(
-            self.raw,
-            units=pairs("--unit", self.unit),
-            codes=pairs("--code", self.code),
-            **{name: getattr(self, name) for name in same},
-        )
+        given = {name: getattr(self, name) for name in same}
+        given |= {"units": pairs("--unit", self.unit), "codes": pairs("--code", self.code)}
+        try:
+            if self.profile and self.profile.endswith((".yaml", ".yml")):
+                given["profile"] = yaml.safe_load(Path(self.profile).read_bytes())
+            return Reading(normalised=not self.raw, large_files=True, **given)
+        except yaml.YAMLError as error:
+            raise LisbridgeError(f"--profile: this is not YAML: {error}") from None
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = " ".join(map(str, problem["loc"]))
+            why = problem["msg"].removeprefix("Value error, ")
+            raise LisbridgeError(f"--{key}: {why}") from None
 
     def formats(self) -> list["Format"]:
         from lisbridge.assay.registry import Registry

@@ -1,7 +1,6 @@
 """Agreement between two measurements of the same specimens."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -10,8 +9,6 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from lisbridge.assay import Call
 from lisbridge.cohort.estimates import Estimate, Labels, Share, Z, cross, share
 from lisbridge.cohort.performance import NO_CALL, NO_CLASS
-
-Key = TypeVar("Key")
 
 
 class Agreement(Struct, frozen=True):
@@ -29,9 +26,9 @@ def words(calls: Iterable[Call]) -> Labels:
     return np.array([call.label or NO_CALL for call in calls], dtype=np.str_)
 
 
-def replicates(keys: Iterable[Key], calls: Iterable[Call]) -> list[tuple[Call, Call]]:
+def replicates(keys: Iterable[object], calls: Iterable[Call]) -> list[tuple[Call, Call]]:
     """Each later call with the first that has its key."""
-    first: dict[Key, Call] = {}
+    first: dict[object, Call] = {}
     pairs = []
     for key, call in zip(keys, calls, strict=True):
         if key in first:

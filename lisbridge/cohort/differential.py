@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from lisbridge.assay.cutoffs import best_cutoff
 from lisbridge.cohort.estimates import Flags, Floats
 
 PAIRED_FROM = 25  # ratios are tried among this many of the best features in each direction
@@ -67,15 +68,11 @@ def ratio_pairs(values: pd.DataFrame, group: Flags, tested: pd.DataFrame) -> pd.
 
 
 def best_cut(ratios: Floats, group: Flags) -> tuple[float, float, float]:
-    """Midway between the two neighbours where sensitivity plus specificity is greatest."""
+    """The threshold at the best point of the ROC curve, its sensitivity and its specificity."""
     measured = np.isfinite(ratios)
-    inside, outside = np.sort(ratios[measured & group]), np.sort(ratios[measured & ~group])
-    steps = np.unique(ratios[measured])
-    cuts = (steps[1:] + steps[:-1]) / 2 if len(steps) > 1 else steps
-    sensitivity = 1 - np.searchsorted(inside, cuts, "right") / len(inside)
-    specificity = np.searchsorted(outside, cuts, "right") / len(outside)
-    best = np.argmax(sensitivity + specificity)
-    return float(np.exp2(cuts[best])), float(sensitivity[best]), float(specificity[best])
+    ratios, group = ratios[measured], group[measured]
+    cut = best_cutoff(ratios, group, balanced=True) if np.ptp(ratios) else ratios[0]
+    return 2**cut, (ratios[group] > cut).mean(), (ratios[~group] <= cut).mean()
 
 
 def reference_genes(values: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:

@@ -97,7 +97,7 @@ def explore(cohort: Cohort, question: Question) -> Exploration:
         question,
         cohort,
         comparisons,
-        select(usable, labels, cohort.patients, question.panel),
+        select(usable, cohort, question.panel),
         structure(usable),
         heat_map(usable[detected] if len(detected) > 1 else usable, labels),
         reference_genes(usable.loc[:, ~zeros.any()], labels),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
+from sklearn.metrics import roc_curve
 
 from lisbridge.assay import AMBIGUOUS
 from lisbridge.cohort.estimates import (
@@ -92,19 +93,15 @@ def ranking(label: str, scores: Floats, actual: Flags) -> Ranking | None:
     scores, actual = scores[scored], actual[scored]
     if not (area := auc(scores, actual)):
         return None
-    cuts = np.unique(scores)[::-1]
-
-    def at_or_above(group: Floats) -> list[float]:
-        return [0.0, *(1 - np.searchsorted(np.sort(group), cuts) / len(group)).tolist()]
-
+    false_positives, true_positives, _ = roc_curve(actual, scores, drop_intermediate=False)
     probability = scores.min() >= 0 and scores.max() <= 1
     fifths = np.array([0.2, 0.4, 0.6, 0.8])
     places = np.digitize(scores, fifths if probability else np.quantile(scores, fifths))
     return Ranking(
         label,
         area,
-        false_positives=at_or_above(scores[~actual]),
-        true_positives=at_or_above(scores[actual]),
+        false_positives=false_positives.tolist(),
+        true_positives=true_positives.tolist(),
         bins=[
             Bin(float(scores[places == place].mean()), share(actual[places == place]))
             for place in np.unique(places)

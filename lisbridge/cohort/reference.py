@@ -1,6 +1,5 @@
 """Which class each specimen really has, and which specimens are independent cases."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -8,12 +7,8 @@ import numpy as np
 
 from lisbridge.assay import AMBIGUOUS, Model
 from lisbridge.cohort.estimates import Flags, Labels
+from lisbridge.cohort.sheets import key
 from lisbridge.errors import LisbridgeError, suggest
-
-
-def key(label: str) -> str:
-    """`Clear cell` is `clear_cell`, but `ER-` is not `ER+`."""
-    return re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", label.strip().casefold())
 
 
 def sides(model: Model, positive: Sequence[str] = ()) -> tuple[str, str] | None:

@@ -24,8 +24,8 @@ IDS = re.compile("sample|specimen|patient|case|subject|donor", re.IGNORECASE)
 Rows = dict[str, dict[str, str]]  # a sample sheet's cells, by id and heading
 
 
-def plain(text: str) -> str:
-    """One spelling for `Clear cell.` and `clear_cell`, and for `1.0` and `1`."""
+def key(text: str) -> str:
+    """One spelling for `Clear cell.` and `clear_cell`, or `1.0` and `1`; `ER-` is not `ER+`."""
     text = unicodedata.normalize("NFKC", text).strip().casefold()
     return re.sub(r"(?<=\d)\.0+$|\.$", "", re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text))
 
@@ -36,7 +36,7 @@ def own(result_sets: Sequence[ResultSet], headings: Sequence[str]) -> pd.DataFra
     for result_set in result_sets:
         row: dict[str, str] = {}
         for o in result_set.observations:
-            if o.code in wanted and plain(row.setdefault(o.code, o.text)) != plain(o.text):
+            if o.code in wanted and key(row.setdefault(o.code, o.text)) != key(o.text):
                 raise LisbridgeError(f"Specimen {result_set.specimen} has two values of {o.code}.")
         if result_set.patient:
             row["patient"] = result_set.patient.id
@@ -52,7 +52,7 @@ def rows_of(rows: Rows, ids: pd.Series) -> pd.DataFrame:
     return pd.DataFrame([rows.get(name, {}) for name in ids], index=ids.index, dtype=object)
 
 
-def key_column(sheet: pd.DataFrame, rows: Rows) -> str:
+def id_column(sheet: pd.DataFrame, rows: Rows) -> str:
     """The specimen's id, or else the one other column of ids that a sample sheet goes by.
 
     Plain numbers do not count there, as any two tables may share them.
@@ -67,9 +67,9 @@ def key_column(sheet: pd.DataFrame, rows: Rows) -> str:
 def join(sheet: pd.DataFrame, path: Path, reading: Reading, notes: list[str]) -> pd.DataFrame:
     """Where both have a value, the sample sheet's stands."""
     rows = read(path, reading)
-    if (key := key_column(sheet, rows)) != "specimen":
-        notes.append(f"{path.name} is joined by the cohort's column {key}.")
-    given = rows_of(rows, sheet[key])
+    if (column := id_column(sheet, rows)) != "specimen":
+        notes.append(f"{path.name} is joined by the cohort's column {column}.")
+    given = rows_of(rows, sheet[column])
     absent = given.isna().all(axis=1)
     if absent.all():
         raise LisbridgeError(
@@ -111,12 +111,12 @@ class Condition:
 def picked(sheet: pd.DataFrame, conditions: Sequence[Condition]) -> NDArray[np.bool_]:
     keep = np.ones(len(sheet), dtype=bool)
     for condition in conditions:
-        cells = sheet[condition.column].map(plain)
+        cells = sheet[condition.column].map(key)
         for value in condition.values:
-            if value and not (cells == plain(value)).any():
+            if value and not (cells == key(value)).any():
                 has = listed(sorted(set(sheet[condition.column]) - {""}))
                 raise LisbridgeError(f"--where: no {condition.column} is '{value}'. It has: {has}.")
-        keep &= cells.isin(map(plain, condition.values)).to_numpy() != condition.negated
+        keep &= cells.isin(map(key, condition.values)).to_numpy() != condition.negated
     if not keep.any():
         raise LisbridgeError("No specimen meets every --where.")
     return keep
@@ -124,10 +124,10 @@ def picked(sheet: pd.DataFrame, conditions: Sequence[Condition]) -> NDArray[np.b
 
 def labels(cells: pd.Series) -> NDArray[np.str_]:
     """Each in its commonest spelling, and empty where it is not known."""
-    spellings = dict.fromkeys(map(plain, UNKNOWN), "")
+    spellings = dict.fromkeys(map(key, UNKNOWN), "")
     for text in cells.value_counts().index:
-        spellings.setdefault(plain(text), text.strip())
-    return np.array([spellings[plain(text)] for text in cells], dtype=str)
+        spellings.setdefault(key(text), text.strip())
+    return np.array([spellings[key(text)] for text in cells], dtype=str)
 
 
 def patients(sheet: pd.DataFrame, column: str | None) -> NDArray[np.str_]:

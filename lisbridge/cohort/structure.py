@@ -9,14 +9,15 @@ from scipy.cluster.hierarchy import linkage
 from sklearn.cluster import HDBSCAN
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from lisbridge.assay.selection import halving, rfe_ranking
+from lisbridge.assay.training import Cohort
 from lisbridge.cohort.estimates import Floats, Labels, Share, share
+from lisbridge.cohort.folds import split
 
 MOST_VARIABLE = 1000
 COMPONENTS = 5
@@ -77,9 +78,9 @@ def heat_map(values: pd.DataFrame, labels: Labels) -> HeatMap:
     return HeatMap(chosen, labels[rows], linkage(chosen, "ward"), linkage(chosen.T, "ward"))
 
 
-def select(values: pd.DataFrame, labels: Labels, patients: Labels, size: int) -> Selection:
+def select(values: pd.DataFrame, cohort: Cohort, size: int) -> Selection:
     """SVM-RFE. Its accuracy is cross-validated, with the panel chosen afresh inside each fold."""
-    numbers = values.to_numpy()
+    numbers, labels = values.to_numpy(), cohort.labels
 
     def fitted_on(rows: NDArray[np.intp]) -> NDArray[np.intp]:
         if len(rows) <= MOST_SPECIMENS:
@@ -94,15 +95,13 @@ def select(values: pd.DataFrame, labels: Labels, patients: Labels, size: int) ->
 
     panel = choose(fitted_on(np.arange(len(labels))))[1]
     names = values.columns[panel].tolist()
-    folds = min(FOLDS, *(len(set(patients[labels == label])) for label in set(labels)))
-    if folds < 3:
+    if len(folds := split(cohort, FOLDS, seed=0)) < 3:
         return Selection(names, [0] * len(names), 0, None)
     right, chosen_in = np.zeros(len(labels), bool), np.zeros(len(panel), int)
-    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
-    for others, test in splitter.split(numbers, labels, patients):
+    for others, test in folds:
         scaled, columns = choose(train := fitted_on(others))
         svm = SVC(kernel="linear", class_weight="balanced")
         svm.fit(scaled[:, columns][train], labels[train])
         right[test] = svm.predict(scaled[:, columns][test]) == labels[test]
         chosen_in += np.isin(panel, columns)
-    return Selection(names, chosen_in.tolist(), folds, share(right))
+    return Selection(names, chosen_in.tolist(), len(folds), share(right))

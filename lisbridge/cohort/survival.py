@@ -12,12 +12,14 @@ from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
 from lisbridge.cohort.estimates import Estimate, Flags, Floats, Labels
+from lisbridge.cohort.sheets import UNKNOWN
 from lisbridge.errors import LisbridgeError
 
-UNKNOWN = ("", "na", "n/a", "nan", "null", "unknown", "-", "[not available]")
 EVENTS = dict.fromkeys(("1", "1.0", "yes", "true", "dead", "deceased", "event"), 1.0)
 EVENTS |= dict.fromkeys(("0", "0.0", "no", "false", "alive", "living", "censored"), 0.0)
 MOST_LEVELS = 12
+
+Terms = dict[tuple[str, str], Floats]  # by the term and what it is set against
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def survival(sheet: pd.DataFrame, columns: FollowUp, groups: Labels, order: list
     times, happened, groups = times[rows], events[rows] == 1, groups[rows]
     present = [group for group in order if group in groups]
     terms = indicators(pd.Series(groups), present, "")
-    covariates = [covariate(sheet[name][rows]) for name in dict.fromkeys(columns.covariates)]
+    covariates: Terms = {}
+    for name in columns.covariates:
+        covariates |= covariate(sheet[name][rows])
     return Survival(
         columns.time,
         columns.event,
@@ -104,13 +108,8 @@ def survival(sheet: pd.DataFrame, columns: FollowUp, groups: Labels, order: list
         curves=[curve(g, times[groups == g], happened[groups == g]) for g in present],
         log_rank_p=log_rank(times, happened, groups),
         cox=cox(times, happened, terms),
-        adjusted=cox(times, happened, terms | {k: v for c in covariates for k, v in c.items()})
-        if covariates
-        else None,
+        adjusted=cox(times, happened, terms | covariates) if columns.covariates else None,
     )
-
-
-Terms = dict[tuple[str, str], Floats]  # by the term and what it is set against
 
 
 def indicators(values: pd.Series, levels: list[str], prefix: str) -> Terms:

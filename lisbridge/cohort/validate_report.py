@@ -1,5 +1,6 @@
 """A validation, as a page for people to read."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -12,7 +13,7 @@ from lisbridge.cohort.agreement import Agreement
 from lisbridge.cohort.estimates import Share, p_text
 from lisbridge.cohort.learning import FOLDS, Step
 from lisbridge.cohort.page import Page, Plot, Section, Table
-from lisbridge.cohort.performance import NO_CLASS, Performance, Ranking
+from lisbridge.cohort.performance import NO_CALL, NO_CLASS, Performance, Ranking
 from lisbridge.cohort.survival import Cox, Survival
 from lisbridge.cohort.validate import Measurement, Miss
 
@@ -81,12 +82,14 @@ def report(
 def summary(found: Measurement) -> Iterator[str]:
     if measured := found.performance:
         right, known = measured.accuracy, found.cases - found.unlabelled
+        rest = f" It gave the other {known - right.of} no class." if known > right.of else ""
         yield (
             f"Of {known} cases with a reference diagnosis, the model called {right.count} rightly "
-            f"and {right.of - right.count} wrongly."
-            + f" It gave the other {known - right.of} no class."
-            * (known > right.of)
+            f"and {right.of - right.count} wrongly.{rest}"
         )
+        refusals = Counter(miss.reason for miss in found.misses if miss.call == NO_CALL)
+        for reason, count in refusals.most_common(1):
+            yield f"For {count} of them: {reason}"
         if errors := wrong_cells(measured):
             row, column = max(errors, key=lambda cell: measured.confusion[cell[0]][cell[1]])
             counts = measured.confusion[row]

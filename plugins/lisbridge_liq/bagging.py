@@ -19,12 +19,18 @@ class Bagging:
     classes: NDArray[np.intp]  # numbered from 0, as the patients are
     patients: NDArray[np.intp]
     seed: int
+    balanced: bool
 
     def grow(self, trees: int, mtry: int) -> Iterator[tuple[Any, NDArray[np.intp]]]:
         """Each tree, and the rows that it did not see."""
-        chance, patients = np.random.RandomState(self.seed), self.patients.max() + 1
+        chance = np.random.RandomState(self.seed)
+        pools = [np.unique(self.patients)]
+        if self.balanced:  # from each class, as many patients as the rarest has
+            pools = [np.unique(self.patients[self.classes == c]) for c in np.unique(self.classes)]
+        size = min(map(len, pools))
         for _ in range(trees):
-            draws = np.bincount(chance.randint(patients, size=patients), minlength=patients)
+            drawn = np.concatenate([chance.choice(pool, size) for pool in pools])
+            draws = np.bincount(drawn, minlength=self.patients.max() + 1)
             weights = draws[self.patients].astype(np.float64)
             tree = DecisionTreeClassifier(
                 max_features=min(mtry, self.values.shape[1]), random_state=chance

@@ -17,6 +17,7 @@ class Growing(Options):
     mtry: int = Field(2, ge=1, description="Indices that each split chooses among.")
     top: int | None = Field(None, ge=1, description="Indices to keep. By default they are grown.")
     search: bool = Field(False, description="Also search 500 to 2,000 trees and mtry 2 to 15.")
+    balanced: bool = Field(False, description="Grow each tree on classes of equal size.")
     max_missing: float = Field(
         0.25, ge=0, lt=1, description="The share of indices that a case may lack and get a call."
     )

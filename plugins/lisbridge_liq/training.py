@@ -41,9 +41,10 @@ def train(cohort: Cohort, training: Training) -> Fit:
     values = np.where(np.isnan(reported), spans[1], reported)[usable].astype(np.float32)
 
     training.progress(f"Ranking {len(names)} indices")
-    importances = Bagging(values, classes, patients, training.seed).importances(options.trees)
+    bagging = Bagging(values, classes, patients, training.seed, options.balanced)
+    importances = bagging.importances(options.trees)
     order = np.argsort(-importances, kind="stable")
-    ranked = Bagging(values[:, order], classes, patients, training.seed)
+    ranked = replace(bagging, values=values[:, order])
     top, mtry, trees = choose(ranked, training)
 
     training.progress(f"Fitting {trees} trees on the top {top}")
@@ -68,8 +69,14 @@ def train(cohort: Cohort, training: Training) -> Fit:
             f"The cohort states no unit for {listed(unitless)}, so the model refuses a value that "
             "has one, as an analyser's do. To serve it, train with headings like 'PLT (10*9/L)'."
         )
+    sizes = np.bincount(classes)
+    if sizes.max() > 2 * sizes.min() and not options.balanced:
+        notes.append(
+            f"The forest will favour {labels[sizes.argmax()]}, the commonest class. "
+            "--option balanced=true weighs the classes alike."
+        )
     known = tuple(labels.tolist())
-    rarer = known[np.bincount(classes).argmin()] if len(known) == 2 else None
+    rarer = known[sizes.argmin()] if len(known) == 2 else None
     positive = "clear_cell" if "clear_cell" in known else rarer
     return Fit(known, msgspec.to_builtins(parameters), tuple(notes), positive)
 

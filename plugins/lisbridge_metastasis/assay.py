@@ -104,4 +104,4 @@ class Metastasis(Assay):
     def calibrate(self, cohort: Cohort, training: Training) -> Fit:
         from lisbridge_metastasis.fitting import calibrate
 
-        return calibrate(self.signature, cohort, training, self.options.precursors)
+        return calibrate(self.signature, cohort, training)

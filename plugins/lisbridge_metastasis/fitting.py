@@ -92,12 +92,13 @@ def freeze(cohort: Cohort) -> tuple[Quantiles, Floats]:
     return Quantiles(probes, tuple(means.round(6).tolist())), signals
 
 
-def calibrate(signature: Signature, cohort: Cohort, training: Training, precursors: bool) -> Fit:
+def calibrate(signature: Signature, cohort: Cohort, training: Training) -> Fit:
     """The same weights with a new cut-off, and a new reference if the cohort's arrays are raw."""
     positive, ct = metastatic(cohort, training), cohort.scale is Scale.CT
     quantiles = freeze(cohort)[0] if cohort.raw and not ct else None
     probes = {names.key(probe): probe for probe in quantiles.probes} if quantiles else {}
-    spelt = (cohort.spelling(name, precursors=precursors) for name in signature.weights)
+    spelt = [cohort.spelling(name, precursors=True) for name in signature.weights]
+    others = [name for name in spelt if name not in signature.weights]
     weights = {
         probes.get(names.key(name), name): weight
         for name, weight in zip(spelt, signature.weights.values(), strict=True)
@@ -118,6 +119,8 @@ def calibrate(signature: Signature, cohort: Cohort, training: Training, precurso
             "Check the labels and --scale, or train a signature on this platform."
         )
     note = f"The cut-off moves from {signature.cutoff:g} to {cutoff:g}."
+    if others:
+        note += f" The model takes {', '.join(others)}, as the cohort does, not the mature miRNAs."
     return fit(msgspec.structs.replace(signature, cutoff=cutoff), cohort, positive, note)
 
 

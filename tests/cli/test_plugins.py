@@ -80,6 +80,16 @@ def test_new_refuses_a_name_that_cannot_work(tmp_path, name, cause):
     assert [path.name for path in tmp_path.rglob("*")] == ["taken"]
 
 
+def test_a_new_plugin_is_validated_on_a_table_with_other_headings_and_no_units(
+    kit_plugin, tmp_path
+):
+    (tmp_path / "c.csv").write_text("specimen,biopsy,A,MARKER_B\nS1,F4,30,10\nS2,F0,5,10\n")
+    command = ("validate", kit_plugin.name, "c.csv", "--model", "example", "--label", "biopsy")
+    mapping = ("--code", "A=MARKER_A", "--unit", "A=mg/L", "--unit", "MARKER_B=mg/L")
+    [found] = listing(*command, *mapping, "--positive", "F4", cwd=tmp_path, env=kit_plugin.env)
+    assert found["performance"]["confusion"] == [[1, 0], [0, 1]]
+
+
 def test_a_new_plugin_is_served_with_no_change_to_lisbridge(kit_plugin, bench):
     bench.config |= yaml.safe_load(manual("yml")[0])
     attest = (
@@ -110,3 +120,8 @@ def test_the_manuals_format_source_and_destination_carry_a_result(bench, tmp_pat
     with bench.serving(env=env):
         [slip] = eventually(lambda: list((tmp_path / "slips").iterdir()))
     assert slip.read_text() == "S1 final clear_cell\n"
+
+    (tmp_path / "run").write_text(f"PAIRS S2\n{pairs}")
+    command = ("classify", "renal-subtype", tmp_path / "run", "--model", "published-microarray")
+    [call] = listing(*command, "--scale", "linear", "--plugin", "spool", env=env)
+    assert (call["specimen"], call["label"]) == ("S2", "clear_cell")

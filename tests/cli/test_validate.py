@@ -234,3 +234,10 @@ def test_labels_are_matched_to_classes_or_the_message_says_how():
 def test_a_slip_is_named(words, cause):
     with pytest.raises(LisbridgeError, match=cause):
         run(f"validate {PUBLISHED} {cohort(all_right(2))} {words}")
+
+
+def test_the_summary_says_why_cases_got_no_call():
+    table = pd.read_csv(cohort(all_right(3)))
+    table.loc[:1, "miR-31"] = None
+    table.to_csv("cohort.csv", index=False)
+    assert "For 2 of them: No call: miR-31 was not" in run(f"validate {PUBLISHED} cohort.csv")

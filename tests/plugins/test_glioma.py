@@ -70,7 +70,7 @@ def lanes(folder, typical, each, bias=0.0):
         (folder / f"G{number}.RCC").write_bytes(lane)
         sheet.append(f"G{number},{label}")
     (folder / "sheet.csv").write_text("\n".join(sheet))
-    return load_cohort([folder], Reading(), label="class", samples=folder / "sheet.csv")
+    return load_cohort([folder], Reading(samples=folder / "sheet.csv"), label="class")
 
 
 def calibration(base):

@@ -78,6 +78,19 @@ def test_ranking_inside_the_folds_finds_nothing_in_noise(tmp_path):
     assert model.provenance.performance.auc < 0.65
 
 
+def test_a_neglected_class_is_reported_and_balancing_finds_it(tmp_path):
+    rows = scattered({"common": {"PLT": 200, "K": 4}}, 200, 0.4)
+    rows |= scattered({"rare": {"PLT": 280, "K": 4}}, 30, 0.4, seed=1)
+    arguments = ("train", LIQ.name, table(tmp_path / "c.csv", rows), tmp_path / "m", *FEW_TREES)
+    plain, balanced = (
+        fitted(*arguments, "--option", "top=2", "--option", f"balanced={on}", folds=3).provenance
+        for on in (False, True)
+    )
+    assert "balanced=true" in plain.notes[-2] and "of the 30 rare specimens" in plain.notes[-1]
+    assert not any("Warning" in note for note in balanced.notes)
+    assert balanced.performance.balanced_accuracy > plain.performance.balanced_accuracy
+
+
 def test_a_made_up_model_runs_only_in_a_demo(tmp_path):
     routine_model(tmp_path, "--made-up")
     file = table(tmp_path / "t.csv", with_units(ROUTINE))

@@ -131,6 +131,17 @@ def test_calibration_keeps_the_weights_and_moves_the_cutoff(tmp_path):
         )
 
 
+def test_calibration_on_precursors_takes_precursors_and_says_so(tmp_path):
+    rows = {
+        specimen: {name.replace("miR", "mir").removesuffix("-5p"): x for name, x in cells.items()}
+        for specimen, cells in scattered(SIGNALS).items()
+    }
+    cohort = table(tmp_path / "c.csv", rows)
+    model = fitted("calibrate", RISK.name, cohort, tmp_path / "m", *PUBLISHED, *LINEAR)
+    assert "mir-139" in model.parameters["weights"]
+    assert "not the mature miRNAs" in model.provenance.notes[0]
+
+
 @needs_shared
 def test_the_published_weights_on_tcga():
     file = DATA / "kidney-mirna" / "tcga_tumors.csv"
