@@ -49,7 +49,7 @@ NO = {"", "0", "false", "no", "n", "patient"}
 BRACKETED = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]")
 A_UNIT = re.compile(
     r"(?i).*/\s*(?:[mdµμunf]?l|[hl]pf|mm3|[mk]?g|m?mol|h|hr|24 ?h|min.*|s)"
-    r"|%|[fm]l|[pnmk]?g|fmol|s|sec|mmhg|kpa|years|c[tqp]|log2|linear|counts|rpm|tpm"
+    r"|%|[fm]l|[pnmk]?g|fmol|s|sec|mmhg|kpa|y|yrs?|years?|c[tqp]|log2|linear|counts|rpm|tpm"
 )
 AN_ANALYTE = re.compile(r"(?i)(?:[a-z]{3}-)?(?:mir|let)-\d.*|.+_at|ENS[GT]\d+.*|ILMN_\d+")
 

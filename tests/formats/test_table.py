@@ -111,6 +111,11 @@ def test_a_crafted_workbook_is_held_to_the_limits(monkeypatch, xml, keys, cause)
         read(with_rows(xml, **keys))
 
 
+@pytest.mark.parametrize("unit", ["y", "yr", "yrs", "year", "Years"])
+def test_an_age_has_its_unit_in_the_heading(unit):
+    assert values(f"specimen,Age ({unit})\nS,61\n") == {"S": {"Age": 61}}
+
+
 def test_a_source_that_expects_utf_16_says_so_of_another_file():
     with pytest.raises(Unreadable, match="Check `encoding`"):
         read("specimen,A\nS,12\n", encoding="utf-16")
