@@ -84,8 +84,11 @@ class SqlDestination(Destination):
             raise kind(str(failure)) from None
 
     def probe(self) -> str:
-        self.lis.run(lambda connection, _: ResultTable(self.settings, connection))
-        return f"the table {self.settings.table} has every column"
+        table = self.lis.run(lambda connection, _: ResultTable(self.settings, connection))
+        said = f"the table {self.settings.table} has every column"
+        if unfilled := table.unfilled():  # no failure: a trigger or a waiting row may fill them
+            said += f". A new row also needs {', '.join(unfilled)}: add it to `columns` or `fixed`"
+        return said
 
     def close(self) -> None:
         self.lis.close()
@@ -111,6 +114,12 @@ class ResultTable:
             hint = suggest(name, self.table.c.keys())
             raise LisFailure(f"The table {self.table.name} has no column '{name}'. {hint}")
         return self.table.c[name]
+
+    def unfilled(self) -> list[str]:
+        """The columns that forbid NULL, and that neither we nor a default give a value."""
+        ours = {*self.fixed, *(column.name for column in self.columns.values())}
+        needed = (c for c in self.table.c if not (c.nullable or c.server_default or c.primary_key))
+        return [column.name for column in needed if column.name not in ours]
 
     def write(self, connection: Connection, report: Report) -> Receipt:
         parts = flat(report, self.settings.naming(report))

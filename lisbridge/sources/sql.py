@@ -13,8 +13,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from lisbridge.errors import LisbridgeError
+from lisbridge.records import Status
 from lisbridge.sources.base import Poller
 from lisbridge.sources.sql_ledger import Ledger, Update, chunks, encode, storable
+from lisbridge.sources.sql_message import Row
 from lisbridge.sources.sql_settings import SqlSettings
 from lisbridge.sources.sql_table import LisTable
 from lisbridge.sources.sql_window import Window
@@ -46,14 +48,18 @@ class SqlSource(Poller):
     def probe(cls, settings: SqlSettings) -> str:
         table = LisTable(settings)
 
-        def count(connection: Connection, watch: Watch) -> int:
+        def sample(connection: Connection, watch: Watch) -> list[list[Row]]:
             table.learn(connection)
             pages = table.fetch(connection, watch, table.current(), most=1000)
-            return sum(bool(table.rows(values)) for page in pages for values in page)
+            return [rows for page in pages for values in page if (rows := table.rows(values))]
 
         with closing(Lis(settings.url, settings.timeout.total_seconds(), read_only=True)) as lis:
-            found = lis.run(count)
-        return f"every column is there, with at least {found:,} rows since {settings.since}"
+            found = lis.run(sample)
+        said = f"every column is there, with at least {len(found):,} rows since {settings.since}"
+        if odd := {row.status for row, *_ in found if settings.status(row) is Status.UNKNOWN}:
+            listed = ", ".join(repr(status[:20]) for status in sorted(odd)[:10])
+            said += f". `statuses` lacks {listed}, so those rows are never final"
+        return said
 
     def close(self) -> None:
         self.lis.close()

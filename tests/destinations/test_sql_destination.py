@@ -146,3 +146,15 @@ def test_a_repeat_waits_for_a_commit_that_is_slow(db, table):
 def test_a_row_must_say_whose_it_is(table):
     with pytest.raises(ValidationError, match="`test` or `case`"):
         table(columns={"specimen": "a", "label": "b"})
+
+
+@on_every_lis
+def test_the_probe_names_a_column_that_a_new_row_needs(db, table):
+    db.execute(
+        "ALTER TABLE calls ADD COLUMN site VARCHAR(9) NOT NULL DEFAULT 'A'",
+        "CREATE TABLE strict (c_specimen TEXT, c_test TEXT, c_label TEXT, made_by TEXT NOT NULL)",
+    )
+    assert table().probe().endswith("has every column")
+    keys = {"table": "strict", "columns": {p: f"c_{p}" for p in ("specimen", "test", "label")}}
+    assert "also needs made_by" in table(**keys).probe()
+    assert table(**keys, fixed={"made_by": "lisbridge"}).probe().endswith("has every column")

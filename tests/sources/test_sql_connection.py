@@ -57,6 +57,8 @@ def test_probe(db):
     db.insert("S1", CLEAR_CELL)
     db.insert("S0", CLEAR_CELL, at="2020-01-01 00:00:00")
     assert "at least 6 rows since 2026-01-01" in SqlSource.probe(settings(db.url))
+    assert "lacks" not in SqlSource.probe(settings(db.url))
+    assert "`statuses` lacks 'F'" in SqlSource.probe(settings(db.url, statuses={"V": "final"}))
     for mistake in ({"table": "absent"}, {"key": "absent"}):
         with pytest.raises(LisbridgeError, match="absent"):
             SqlSource.probe(settings(db.url, **mistake))
