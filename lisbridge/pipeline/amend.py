@@ -10,7 +10,8 @@ from lisbridge.pipeline import history
 from lisbridge.pipeline.history import History
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.mend import Warrant
-from lisbridge.store import cases, inbox, tables
+from lisbridge.pipeline.supersede import mark
+from lisbridge.store import cases, former, inbox, tables
 from lisbridge.store.bodies import Amendment, CaseState
 from lisbridge.store.transaction import Reader, to_json
 
@@ -30,7 +31,7 @@ def exclude(
     def decide(_: Reader, past: History) -> Amendment:
         seen = [o for stored in past.standing() for o in stored.content.observations]
         chosen = {
-            (o.code, o.place, o.text)
+            mark(o)
             for o in seen
             if (not code or names.key(code) in (names.key(o.code), names.key(o.sent_code)))
             and (not place or place.casefold() == o.place.casefold())
@@ -62,27 +63,25 @@ def settle(lab: Lab, specimen: Specimen, patient: str, warrant: Warrant) -> None
 
 
 def cancel(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
-    """Ends a wait. If an input comes after all, the case opens again."""
+    """Ends a wait. If an input or an order comes after all, the case opens again."""
 
     def decide(tx: Reader, past: History) -> Amendment:
-        state = state_of(tx, specimen, past, assay)
-        if state not in (CaseState.WAITING, CaseState.STOPPED):
-            raise LisbridgeError(f"Only a case that waits or is stopped can be cancelled: {state}.")
+        if not (row := cases.of_episodes(tx, assay, [past.episode]).get(past.episode)):
+            raise LisbridgeError(f"{specimen.id} has no case of {lab.entry(assay).name}.")
+        unsignable = row.state == CaseState.HELD and assay not in lab.assays
+        if row.state not in (CaseState.WAITING, CaseState.STOPPED) and not unsignable:
+            raise LisbridgeError(
+                f"Only a case that waits or is stopped can be cancelled: {row.state}."
+            )
         return Amendment(warrant.why, cancel=assay)
 
-    amend(lab, specimen, warrant, "cancelled", decide, lab.entry(assay).name)
+    amend(lab, specimen, warrant, "cancelled", decide, assay)
 
 
 def reclassify(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
     """Makes a new call with today's model. If a result is out, the new one corrects it."""
     amendment = Amendment(warrant.why, reclassify=assay)
     amend(lab, specimen, warrant, "reclassified", lambda *_: amendment, lab.entry(assay).name)
-
-
-def state_of(tx: Reader, specimen: Specimen, past: History, assay: str) -> str:
-    if not (row := cases.of_episodes(tx, assay, [past.episode]).get(past.episode)):
-        raise LisbridgeError(f"{specimen.id} has no case of {assay}.")
-    return row.state
 
 
 def amend(
@@ -98,7 +97,8 @@ def amend(
         [past] = history.of_episodes(tx, [latest_episode(tx, specimen)])
         values = (past.episode, to_json(decide(tx, past)))
         tx.record(kind, tables.amendments, values, specimen.id, None, assay)
-        for name in firsts:
+        retired = former.removed(tx, "assays", lab.assays)
+        for name in firsts | {name for name in retired if past.episode < retired[name].since}:
             tx.add(tables.pending, name, past.episode)
 
 

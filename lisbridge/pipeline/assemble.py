@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from lisbridge import clock
 from lisbridge.assay import Call, Case, Need
 from lisbridge.assay.measure import Panel, listed, no_call
-from lisbridge.pipeline.history import History, has_code, patients_of, standing_orders
-from lisbridge.pipeline.supersede import FINAL, Standing, standing_values
+from lisbridge.pipeline.history import MOST_GATHERED, History, patients_of, time_of
+from lisbridge.pipeline.orders import called_off, has_code, standing_orders
+from lisbridge.pipeline.supersede import FINAL, Standing, mark, standing_values
 from lisbridge.records import Order, Patient
 from lisbridge.settings.sections import AssaySettings
-from lisbridge.store.bodies import CaseState, StoredSet
+from lisbridge.store.bodies import CaseState, StoredAmendment, StoredSet
 
 
 class Assembly(Struct, frozen=True):
@@ -40,6 +41,9 @@ class Assembly(Struct, frozen=True):
     def substance(self) -> object:
         return self.case, self.doubts, self.platforms, self.asked
 
+    def doubted(self, *doubts: str) -> "Assembly":
+        return replace(self, doubts=tuple(dict.fromkeys(self.doubts + doubts)))
+
     def halted(self, state: CaseState, note: str, due: int | None = None) -> "Assembly":
         reason = f"it waits for {note}" if state is CaseState.WAITING else note
         return replace(self, case=no_call([reason]), state=state, note=note, due=due, doubts=())
@@ -57,25 +61,25 @@ class Assembler:
         sets = history.standing()
         own = [s for s in sets if s.episode == history.episode] or history.sets[:1]
         patients = patients_of(own)
-        members = self.gathered(own, sets, patients) if self.settings.gather else own
+        members = self.gathered(history, sets, patients) if self.settings.gather else own
         episodes = {s.episode for s in members}
         rulings = [a for a in history.amendments if a.episode in episodes]
         usable = [s for s in members if s.source in self.settings.sources]
-        values = standing_values(
-            self.panel, usable, {e for a in rulings for e in a.content.exclude}
-        )
+        excluded = {(a.episode, *observation) for a in rulings for observation in a.content.exclude}
+        values = standing_values(self.panel, usable, excluded)
         found = {name: value for name, value in values.items() if value.replicates}
         origins = list({value.origin.id: value.origin for value in found.values()}.values())
         if self.settings.gather:
-            patients = patients_of(s for s in members if self.counts(s, own, origins))
+            used = {history.episode, *(s.episode for s in origins)}
+            patients = patients_of(s for s in members if s.episode in used)
         order = self.order(own, sets, origins)
 
         doubts = doubts_about(values)
         doubts += [
-            f"An admin stepped in: {a.content.reason}"
-            for a in rulings
-            if a.content.binds(self.name)
+            f"An admin stepped in: {a.content.reason}" for a in rulings if self.binds(a, usable)
         ]
+        if order and called_off(order, sets):
+            doubts.append("Its order was cancelled.")
         platforms = tuple(sorted({s.platform for s in origins}))
         if len(platforms) > 1 and not self.settings.gather:
             doubts.append(f"The inputs come from several platforms: {listed(platforms)}.")
@@ -94,15 +98,34 @@ class Assembler:
             asked=max((a.id for a in rulings if a.content.reclassify == self.name), default=0),
         )
 
-        last_news = max((value.origin.id for value in values.values()), default=0)
-        if any(a.content.cancel == self.name and a.id > last_news for a in rulings):
+        cancelled = max((a.id for a in rulings if a.content.cancel == self.name), default=0)
+        if cancelled and not self.reopened(cancelled, own, values):
             return assembly.halted(CaseState.IDLE, "an admin cancelled the case")
         if self.settings.orders and not order:
             return assembly.halted(CaseState.IDLE, f"{listed(self.settings.orders)} is not ordered")
         if len(patients) > 1:
             named = listed([str(patient) for patient in patients], " and ")
             return assembly.halted(CaseState.STOPPED, f"one specimen id has two patients: {named}")
+        if history.crowded:
+            note = f"its patient has more than {MOST_GATHERED} specimens around the order"
+            return assembly.halted(CaseState.STOPPED, note)
         return self.when_complete(assembly, found, now)
+
+    def binds(self, ruling: StoredAmendment, usable: list[StoredSet]) -> bool:
+        """Whether it changes what this assay's call rests on, so that a reviewer must look."""
+        decided = ruling.content
+        if not decided.exclude:
+            return bool(decided.settle or decided.reassigned or decided.cancel == self.name)
+        excluded = set(decided.exclude)
+        seen = (o for s in usable if s.episode == ruling.episode for o in s.content.observations)
+        return any(mark(o) in excluded and self.panel.name_of(o.code) for o in seen)
+
+    def reopened(self, cancelled: int, own: list[StoredSet], values: dict[str, Standing]) -> bool:
+        """Whether an input or an order has come since an admin cancelled the case."""
+        orders = standing_orders(s for s in own if s.id > cancelled)
+        return any(value.origin.id > cancelled for value in values.values()) or any(
+            has_code(order, self.settings.orders) for order in orders
+        )
 
     def when_complete(self, assembly: Assembly, found: dict[str, Standing], now: int) -> Assembly:
         missing = [name for name in self.awaited if name not in found]
@@ -121,34 +144,31 @@ class Assembler:
         """The order that the result goes back against."""
         if not self.settings.orders:
             return next(iter(standing_orders(origins) or standing_orders(own)), None)
-        standing = standing_orders(sets)  # a cancellation may name no specimen
+        standing = set(standing_orders(sets))  # a cancellation may name no specimen
         ours = (order for stored in own for order in stored.content.orders)
         return next((o for o in ours if has_code(o, self.settings.orders) and o in standing), None)
 
     def gathered(
-        self, own: list[StoredSet], sets: list[StoredSet], patients: list[Patient]
+        self, history: History, sets: list[StoredSet], patients: list[Patient]
     ) -> list[StoredSet]:
         """The order's own sets, and the same patient's specimens from around that time."""
         wanted = {(patient.id, patient.authority) for patient in patients}
-        episodes: dict[int, list[StoredSet]] = defaultdict(list)
-        for stored in sets:
-            episodes[stored.episode].append(stored)
+        standing, ever = by_episode(sets), by_episode(history.sets)
+        time = {episode: time_of(standing[episode] + ever[episode]) for episode in ever}
         near = {
             episode
-            for episode, members in episodes.items()
-            if abs(time_of(members) - time_of(own)) <= self.patience
-            and any((p.id, p.authority) in wanted for p in patients_of(members))
+            for episode in ever
+            if abs(time[episode] - time.get(history.episode, 0)) <= self.patience
+            and any((p.id, p.authority) in wanted for p in patients_of(standing[episode]))
         }
-        return [s for s in sets if s.episode in near or s.episode == own[0].episode]
-
-    @staticmethod
-    def counts(stored: StoredSet, own: list[StoredSet], origins: list[StoredSet]) -> bool:
-        return any(stored.episode == other.episode for other in (own[0], *origins))
+        return [s for s in sets if s.episode in near or s.episode == history.episode]
 
 
-def time_of(episode: list[StoredSet]) -> int:
-    collected = next((s.content.collected for s in episode if s.content.collected), None)
-    return clock.instant(collected) if collected else episode[0].at
+def by_episode(sets: list[StoredSet]) -> dict[int, list[StoredSet]]:
+    episodes = defaultdict(list)
+    for stored in sets:
+        episodes[stored.episode].append(stored)
+    return episodes
 
 
 def doubts_about(values: dict[str, Standing]) -> list[str]:

@@ -9,6 +9,7 @@ from lisbridge.assay.run import fill
 from lisbridge.pipeline import history
 from lisbridge.pipeline.assemble import Assembler, Assembly
 from lisbridge.pipeline.lab import Lab, setup_of
+from lisbridge.pipeline.news import CALLED, News
 from lisbridge.pipeline.release import Gate, Releaser
 from lisbridge.pipeline.worker import Worker
 from lisbridge.settings.load import Entry
@@ -19,13 +20,20 @@ from lisbridge.store.tables import cases as case_table
 from lisbridge.store.transaction import Overtaken, Writer, to_json
 
 BATCH = 500
-CALLED = (CaseState.HELD, CaseState.RELEASED)
+
+
+class Maker(NamedTuple):
+    """What a call is made with."""
+
+    assay: str
+    setup_id: int
+    configuration_id: int
 
 
 class Runner(NamedTuple):
     """A model in service, live or in shadow."""
 
-    setup_id: int
+    maker: Maker
     assembler: Assembler
     worker: Worker
 
@@ -40,149 +48,117 @@ class Classify:
         self.configuration_id = configuration_id
         self.live = self.runner(entry.assay)
         self.shadow = self.runner(entry.shadow) if entry.shadow else None
+        self.runners = [runner for runner in (self.live, self.shadow) if runner]
+        self.news = News(lab, self.live.assembler)
 
     def runner(self, assay: Assay) -> Runner:
         name, settings = self.entry.name, self.entry.settings
         with self.lab.database.write() as tx:
             setup_id = provenance.keep_setup(tx, setup_of(name, assay), assay.model)
         worker = Worker(assay, settings.time_limit.total_seconds())
-        return Runner(setup_id, Assembler(name, settings, Panel(assay.inputs())), worker)
+        maker = Maker(name, setup_id, self.configuration_id)
+        return Runner(maker, Assembler(name, settings, Panel(assay.inputs())), worker)
 
     def close(self) -> None:
-        for runner in filter(None, (self.live, self.shadow)):
+        for runner in self.runners:
             runner.worker.close()
 
     def step(self) -> bool:
-        name, when, now = self.entry.name, self.entry.settings.when, clock.now()
-        most = min(runner.worker.portion(BATCH) for runner in (self.live, self.shadow) if runner)
+        name, settings, now = self.entry.name, self.entry.settings, clock.now()
+        most = min(runner.worker.portion(BATCH) for runner in self.runners)
         with self.lab.database.read() as view:
             if not (notices := cases.next_pending(view, name, most)):
                 return False
-            histories = {
-                h.episode: h for h in history.load(view, self.entry.settings, notices.values())
-            }
+            histories = {h.episode: h for h in history.load(view, settings, notices.values())}
             before = cases.of_episodes(view, name, list(histories))
-            premises = cases.of_episodes(view, when.assay, list(histories)) if when else {}
-        news = [
-            assembly
-            for episode, past in histories.items()
-            if (assembly := self.news(past, before.get(episode), premises.get(episode), now))
-        ]
+            news, premises = self.news.among(view, histories, before, now)
         answers = self.live.calls(news)
         shadows = self.in_shadow([histories[a.episode] for a in news if a.state is None], now)
 
         with self.lab.database.write() as tx:
             cases.mark_done(tx, list(notices))
             rows = cases.of_episodes(tx, name, [assembly.episode for assembly in news])
-            if any(
-                row.call_id != getattr(before.get(e), "call_id", None) for e, row in rows.items()
-            ):
+            if any(row != before.get(episode) for episode, row in rows.items()):
                 raise Overtaken
-            gate, releaser = Gate(tx, self.entry, premises), Releaser(tx, self.entry, rows.values())
-            for assembly, call in zip(news, answers, strict=True):
-                row = self.conclude(tx, gate, releaser, assembly, call, rows.get(assembly.episode))
-                if assembly.episode in shadows:
-                    self.record_shadow(tx, row, *shadows[assembly.episode])
+            gate = Gate(tx, self.entry, premises)
+            releaser = Releaser(tx, settings.send_to, rows.values())
+            for new, call in zip(news, answers, strict=True):
+                old = rows.get(new.episode)
+                holds = () if new.state else gate.holds(new, call, releaser.overruled(old))
+                row = conclude(releaser, self.live.maker, new, call, holds, old)
+                if new.episode in shadows:
+                    record(tx, *shadows[new.episode], shadow_of=row.call_id)
             for dependant in self.lab.configuration.dependants(name):
                 for episode in histories:
                     tx.add(pending, dependant, episode)
         return True
 
-    def news(
-        self, past: history.History, row: CaseRow | None, premise: CaseRow | None, now: int
-    ) -> Assembly | None:
-        """The case as it now stands, or None if nothing that matters has changed."""
-        new = self.live.assembler.assemble(past, now)
-        if not (row or new.relevant):
-            return None
-        when = self.entry.settings.when
-        if when and new.state in (None, CaseState.WAITING):
-            if not premise or premise.state not in CALLED:
-                new = new.halted(CaseState.WAITING, f"a call from {when.assay}")
-            elif premise.label != when.label:
-                new = new.halted(CaseState.IDLE, f"{when.assay} is not {when.label}")
-        if row and row.state in CALLED:
-            # Both sides are assembled under today's configuration, so changing it is no news.
-            old = self.live.assembler.assemble(past.until(row.seen), now)
-            named = row.state == CaseState.HELD and (old.patient, old.order) != (
-                new.patient,
-                new.order,
-            )
-            return new if named or old.substance != new.substance else None
-        unchanged = row and (row.state, row.note, row.due) == (new.state, new.note, new.due)
-        return None if unchanged else new
-
-    def conclude(
-        self,
-        tx: Writer,
-        gate: Gate,
-        releaser: Releaser,
-        new: Assembly,
-        call: Call,
-        old: CaseRow | None,
-    ) -> CaseRow:
-        name, patient = self.entry.name, new.patient.id if new.patient else None
-        holds = () if new.state else gate.holds(new, call, releaser.overruled(old))
-        state = new.state or (CaseState.HELD if holds else CaseState.RELEASED)
-        call_id, report_id = (old.call_id, old.report_id) if old else (None, None)
-        if not new.state or state is CaseState.STOPPED or (old and old.state in CALLED):
-            call_id = self.record(tx, self.live, new, call, holds, supersedes=call_id)
-        else:
-            tx.log(state.value, new.specimen, patient, name, note=new.note)
-        row = CaseRow(
-            episode=new.episode,
-            assay=name,
-            specimen=new.specimen,
-            patient=patient,
-            state=state.value,
-            note=new.note or " ".join(holds),
-            label=call.label,
-            call_id=call_id,
-            report_id=report_id,
-            seen=new.seen,
-            changed=tx.at,
-            due=new.due,
-        )
-        if state is CaseState.RELEASED:
-            row = releaser.send(row, Release())
-        elif report_id:
-            row = releaser.retract(row)
-        tx.add(case_table, *row)
-        return row
-
     def in_shadow(
         self, histories: list[history.History], now: int
-    ) -> dict[int, tuple[Assembly, Call]]:
+    ) -> dict[int, tuple[Maker, Assembly, Call]]:
         if not self.shadow:
             return {}
         assemblies = [self.shadow.assembler.assemble(past, now) for past in histories]
         pairs = zip(assemblies, self.shadow.calls(assemblies), strict=True)
-        return {assembly.episode: (assembly, call) for assembly, call in pairs}
+        return {new.episode: (self.shadow.maker, new, call) for new, call in pairs}
 
-    def record_shadow(self, tx: Writer, live: CaseRow, assembly: Assembly, call: Call) -> None:
-        if self.shadow:
-            self.record(tx, self.shadow, assembly, call, shadow_of=live.call_id)
 
-    def record(
-        self,
-        tx: Writer,
-        runner: Runner,
-        assembly: Assembly,
-        call: Call,
-        holds: tuple[str, ...] = (),
-        supersedes: int | None = None,
-        shadow_of: int | None = None,
-    ) -> int:
-        a, name = assembly, self.entry.name
-        case = a.case if isinstance(a.case, Case) else None
-        origins = tuple(stored.id for stored in a.origins)
-        body = Classification(
-            call, case, origins, a.seen, a.platforms, a.patient, a.order, a.collected, holds
-        )
-        made_by = (runner.setup_id, self.configuration_id, shadow_of, supersedes)
-        values = (name, a.episode, a.specimen, *made_by, call.label, to_json(body))
-        kind = "shadowed" if shadow_of else "classified"
-        return tx.record(kind, calls, values, a.specimen, a.patient.id if a.patient else None, name)
+def conclude(
+    releaser: Releaser,
+    maker: Maker,
+    new: Assembly,
+    call: Call,
+    holds: tuple[str, ...],
+    old: CaseRow | None,
+) -> CaseRow:
+    """Records the call and the case's new state, and sends or retracts its report."""
+    tx, patient = releaser.tx, new.patient.id if new.patient else None
+    state = new.state or (CaseState.HELD if holds else CaseState.RELEASED)
+    call_id, report_id = (old.call_id, old.report_id) if old else (None, None)
+    if not new.state or state is CaseState.STOPPED or (old and old.state in CALLED):
+        call_id = record(tx, maker, new, call, holds, supersedes=call_id)
+    else:
+        tx.log(state.value, new.specimen, patient, maker.assay, note=new.note)
+    row = CaseRow(
+        episode=new.episode,
+        assay=maker.assay,
+        specimen=new.specimen,
+        patient=patient,
+        state=state.value,
+        note=new.note or " ".join(holds),
+        label=call.label,
+        call_id=call_id,
+        report_id=report_id,
+        seen=new.seen,
+        changed=tx.at,
+        due=new.due,
+    )
+    if state is CaseState.RELEASED:
+        row = releaser.send(row, Release())
+    elif report_id:
+        row = releaser.retract(row)
+    tx.add(case_table, *row)
+    return row
+
+
+def record(
+    tx: Writer,
+    maker: Maker,
+    new: Assembly,
+    call: Call,
+    holds: tuple[str, ...] = (),
+    supersedes: int | None = None,
+    shadow_of: int | None = None,
+) -> int:
+    case = new.case if isinstance(new.case, Case) else None
+    origins = tuple(stored.id for stored in new.origins)
+    body = Classification(
+        call, case, origins, new.seen, new.platforms, new.patient, new.order, new.collected, holds
+    )
+    made_by = (maker.setup_id, maker.configuration_id, shadow_of, supersedes)
+    values = (maker.assay, new.episode, new.specimen, *made_by, call.label, to_json(body))
+    about = (new.specimen, new.patient.id if new.patient else None, maker.assay)
+    return tx.record("shadowed" if shadow_of else "classified", calls, values, *about)
 
 
 def wake_overdue(lab: Lab) -> bool:

@@ -21,6 +21,7 @@ from lisbridge.settings.load import Entry
 from lisbridge.settings.monitoring import Control, Qc
 from lisbridge.store import alerts, chain, controls, watches
 from lisbridge.store.controls import Arrival, Point, Verdict
+from lisbridge.store.tables import verdicts
 from lisbridge.store.transaction import Reader, Writer, to_json
 
 FAILED = "qc-failed"  # the kind of alert
@@ -64,6 +65,15 @@ class Controls:
             if (problem := self.runs(source).problem(source, required, self.qc, now))
         }
 
+    def unknowns(self, tx: Reader) -> list[str]:
+        """A control that cannot be read may have failed, until every level has passed again."""
+        return [
+            f"QC is in doubt on {source}: message {message_id} names a control and cannot be read."
+            for message_id, source in controls.unreadable(tx).items()
+            if source in self.required
+            and message_id > self.runs(source).last_good(self.required[source])
+        ][:1]
+
     def catch_up(self, tx: Writer) -> None:
         for message_id, group in groupby(self.unjudged, lambda arrival: arrival.message_id):
             arrivals = list(group)
@@ -102,7 +112,7 @@ class Controls:
                 kind, fingerprint = "control_rejected", if_rejected
                 rejected.append(verdict := replace(verdict, last_good=last_good))
             values = (self.assay, source, arrival.id, fingerprint, to_json(verdict))
-            tx.record(kind, controls.verdicts, values, verdict.specimen, assay=self.assay)
+            tx.record(kind, verdicts, values, verdict.specimen, assay=self.assay)
             tx.flush()
         for verdict in rejected:
             runs.reject(verdict)

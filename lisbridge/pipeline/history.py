@@ -1,30 +1,37 @@
 """All that is on record about a case, and whose specimen it is."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from lisbridge.records import Order, Patient
+from lisbridge import clock
+from lisbridge.pipeline.orders import has_code
+from lisbridge.records import Patient
 from lisbridge.settings.sections import AssaySettings
 from lisbridge.store import inbox
 from lisbridge.store.bodies import StoredAmendment, StoredSet
 from lisbridge.store.transaction import Reader
 
+MOST_GATHERED = 500  # specimens of one patient around one order
+
 
 class History(NamedTuple):
-    """For an assay that gathers specimens, it spans the patient's episodes."""
+    """For an assay that gathers specimens, it spans the patient's episodes around the order."""
 
     episode: int  # the case's own: its specimen's, or its order's
     sets: list[StoredSet]
     amendments: list[StoredAmendment]
+    crowded: int = 0  # where there are too many to gather: the patient's latest record
 
     @property
     def latest(self) -> int:
-        return max([s.id for s in self.sets] + [a.id for a in self.amendments])
+        return max([s.id for s in self.sets] + [a.id for a in self.amendments] + [self.crowded])
 
     def until(self, seen: int) -> "History":
         sets = [s for s in self.sets if s.id <= seen]
-        return History(self.episode, sets, [a for a in self.amendments if a.id <= seen])
+        amendments = [a for a in self.amendments if a.id <= seen]
+        return History(self.episode, sets, amendments, self.crowded * (self.crowded <= seen))
 
     def standing(self) -> list[StoredSet]:
         """In order of receipt, without earlier readings or what an admin ruled out."""
@@ -39,15 +46,28 @@ class History(NamedTuple):
 
 
 def ruled_out(stored: StoredSet, ruling: StoredAmendment) -> bool:
-    if stored.episode != ruling.episode or stored.id > ruling.id:
+    if stored.episode != ruling.episode or stored.message_id > ruling.id:
         return False
     return len(distinct([stored.content.patient, ruling.content.settle])) > 1
 
 
 def load(tx: Reader, assay: AssaySettings, episodes: Iterable[int]) -> list[History]:
     """The history of each case that news of these episodes can touch."""
-    own = of_episodes(tx, sorted(set(episodes)))
-    return by_order(connected(tx, own), assay) if assay.gather else own
+    noticed = set(episodes)
+    own = of_episodes(tx, sorted(noticed))
+    if not assay.gather:
+        return own
+    found = by_order(connected(tx, own), assay)
+    return [h for h in found if h.crowded or any(s.episode in noticed for s in h.sets)]
+
+
+def of_episodes(tx: Reader, episodes: Sequence[int]) -> list[History]:
+    histories = {episode: History(episode, [], []) for episode in episodes}
+    for stored in inbox.sets_of_episodes(tx, episodes):
+        histories[stored.episode].sets.append(stored)
+    for amendment in inbox.amendments_of(tx, episodes):
+        histories[amendment.episode].amendments.append(amendment)
+    return list(histories.values())
 
 
 def connected(tx: Reader, new: list[History]) -> list[History]:
@@ -62,30 +82,71 @@ def connected(tx: Reader, new: list[History]) -> list[History]:
 
 
 def by_order(episodes: list[History], assay: AssaySettings) -> list[History]:
+    """One history for each order of the assay."""
+    whole = {history.episode: history for history in sorted(episodes) if history.sets}
     by_patient: dict[str | int, list[History]] = defaultdict(list)
-    for history in sorted(episodes):
+    for history in whole.values():
         named = {s.content.patient.id for s in history.sets if s.content.patient}
         for patient in named or [history.episode]:
             by_patient[patient].append(history)
-    found: dict[int, History] = {}
+    members: dict[int, set[int]] = defaultdict(set)
+    crowded: dict[int, History] = {}
     for histories in by_patient.values():
+        chart = Chart(histories, clock.span(assay.gather or assay.patience))
         for episode in ordering_episodes(histories, assay.orders):
-            merged = [*histories, *([found[episode]] if episode in found else [])]
-            found[episode] = History(
-                episode,
-                sorted({s.id: s for h in merged for s in h.sets}.values()),
-                sorted({a.id: a for h in merged for a in h.amendments}.values()),
-            )
-    return list(found.values())
+            if around := chart.around(whole[episode]):
+                members[episode] |= around
+            else:
+                crowded[episode] = whole[episode]._replace(crowded=chart.latest)
+    found = {
+        episode: History(
+            episode,
+            sorted(s for member in around for s in whole[member].sets),
+            sorted(a for member in around for a in whole[member].amendments),
+        )
+        for episode, around in members.items()
+    }
+    return list((found | crowded).values())
 
 
-def of_episodes(tx: Reader, episodes: Sequence[int]) -> list[History]:
-    histories = {episode: History(episode, [], []) for episode in episodes}
-    for stored in inbox.sets_of_episodes(tx, episodes):
-        histories[stored.episode].sets.append(stored)
-    for amendment in inbox.amendments_of(tx, episodes):
-        histories[amendment.episode].amendments.append(amendment)
-    return list(histories.values())
+class Chart:
+    """One patient's episodes, by time and by order number."""
+
+    def __init__(self, histories: list[History], window: int) -> None:
+        self.window = window
+        self.latest = max(history.latest for history in histories)
+        self.timeline = sorted((time, h.episode) for h in histories for time in times(h))
+        self.by_number: dict[str, set[int]] = defaultdict(set)
+        for stored in (s for history in histories for s in history.sets):
+            for order in stored.content.orders:
+                # A cancellation with no number can mean any order.
+                for number in {order.placer, order.filler} - {""} or [""] * order.cancelled:
+                    self.by_number[number].add(stored.episode)
+
+    def around(self, own: History) -> set[int] | None:
+        """Those that may lie within the window, or speak of its orders. None if too many do."""
+        orders = (order for stored in own.sets for order in stored.content.orders)
+        numbers = {"", *(number for order in orders for number in (order.placer, order.filler))}
+        found = {episode for number in numbers for episode in self.by_number.get(number, ())}
+        for time in times(own):
+            first = bisect_left(self.timeline, time - self.window, key=lambda entry: entry[0])
+            last = bisect_right(self.timeline, time + self.window, key=lambda entry: entry[0])
+            if last - first > MOST_GATHERED:
+                return None
+            found.update(episode for _, episode in self.timeline[first:last])
+        return found
+
+
+def time_of(sets: Sequence[StoredSet]) -> int:
+    """When a specimen was collected, or else when it was first heard of."""
+    collected = next((s.content.collected for s in sets if s.content.collected), None)
+    return clock.instant(collected) if collected else min(s.at for s in sets)
+
+
+def times(episode: History) -> set[int]:
+    """Each time that the specimen has had, as its messages came and were read again."""
+    dated = (stored for stored in episode.sets if stored.content.collected)
+    return {time_of([stored]) for stored in (min(episode.sets), *dated)}
 
 
 def ordering_episodes(histories: list[History], codes: Sequence[str]) -> set[int]:
@@ -97,27 +158,6 @@ def ordering_episodes(histories: list[History], codes: Sequence[str]) -> set[int
             if has_code(order, codes):
                 first.setdefault((authority, order.number or stored.episode), stored.episode)
     return set(first.values())
-
-
-def has_code(order: Order, codes: Sequence[str]) -> bool:
-    return order.code.casefold() in map(str.casefold, codes)
-
-
-def cancels(notice: Order, order: Order) -> bool:
-    numbers = {notice.placer, notice.filler} - {""}
-    same_number = not numbers or not numbers.isdisjoint((order.placer, order.filler))
-    return notice.cancelled and same_number and notice.code in ("", order.code)
-
-
-def standing_orders(sets: Iterable[StoredSet]) -> list[Order]:
-    orders: list[Order] = []
-    for stored in sets:
-        for order in stored.content.orders:
-            if order.cancelled:
-                orders = [earlier for earlier in orders if not cancels(order, earlier)]
-            else:
-                orders.append(order)
-    return orders
 
 
 def patients_of(sets: Iterable[StoredSet]) -> list[Patient]:

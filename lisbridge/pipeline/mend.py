@@ -63,9 +63,10 @@ def resend(
 ) -> int:
     """Tries failed reports again at once. A delivered one is sent again if it is still current."""
     with lab.database.write(warrant.actor) as tx:
-        failed = [p for p in mending.failed(tx, destination) if p.report_id in report_ids]
-        others = sorted(set(report_ids) - {parcel.report_id for parcel in failed})
-        again = [parcel for id_ in others for parcel in repeat(tx, id_, destination)]
+        wanted = set(report_ids)
+        failed = [p for p in mending.failed(tx, destination) if p.report_id in wanted]
+        others = sorted(wanted - {parcel.report_id for parcel in failed})
+        again = [parcel for id_ in others for parcel in repeat(tx, lab, id_, destination)]
         return queue(tx, failed + again, warrant)
 
 
@@ -74,7 +75,8 @@ def resend_all(lab: Lab, warrant: Warrant, destination: str | None = None) -> in
         return queue(tx, mending.failed(tx, destination), warrant)
 
 
-def repeat(tx: Reader, report_id: int, destination: str | None) -> list[Parcel]:
+def repeat(tx: Reader, lab: Lab, report_id: int, destination: str | None) -> list[Parcel]:
+    """A destination that its assay has gained since, as by a new name, must be asked for."""
     if not (report := outbox.fetch_reports(tx, [report_id]).get(report_id)):
         raise LisbridgeError(f"There is no report {report_id}. See `lisbridge results --json`.")
     call = cases.fetch_calls(tx, [report.call_id])[report.call_id]
@@ -82,6 +84,8 @@ def repeat(tx: Reader, report_id: int, destination: str | None) -> list[Parcel]:
     if latest != report_id:
         raise LisbridgeError(f"Report {report_id} was replaced by report {latest}. Resend that.")
     names = [name for name in report.content.destinations if destination in (None, name)]
+    if destination and not names and destination in lab.entry(call.assay).settings.send_to:
+        names = [destination]
     if not names:
         raise LisbridgeError(f"Report {report_id} was not addressed to {destination or 'anyone'}.")
     return [Parcel(name, report_id, call.specimen) for name in names]

@@ -1,20 +1,22 @@
 """Stage 2: each message becomes result sets, and each of those joins its specimen's episode."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from lisbridge import clock
 from lisbridge.errors import LisbridgeError, Unreadable
 from lisbridge.formats.reading import Format
+from lisbridge.pipeline.episodes import Episodes
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.receive import set_aside
-from lisbridge.records import ResultSet, Status
+from lisbridge.records import ResultSet
 from lisbridge.settings.sections import SourceSettings
-from lisbridge.store import inbox
-from lisbridge.store.bodies import Role
+from lisbridge.store import former, inbox
+from lisbridge.store.bodies import Amendment, Role
+from lisbridge.store.controls import NAMES_A_CONTROL
 from lisbridge.store.inbox import Message, Use
-from lisbridge.store.tables import pending, result_sets
-from lisbridge.store.transaction import Writer
+from lisbridge.store.tables import amendments, pending, result_sets
+from lisbridge.store.transaction import Writer, to_json
 
 BATCH = 500
 BATCH_BYTES = 4 << 20
@@ -31,6 +33,8 @@ class Read:
         self.controlled = [assay for assay in lab.settings.assays.values() if assay.qc]
         # News goes to the first assay of a lineage, which hands it on once it has its own call.
         self.first = {name: lab.configuration.lineage(name)[0] for name in lab.assays}
+        with lab.database.read() as view:
+            self.retired = former.removed(view, "assays", lab.assays)
 
     def step(self, only: Sequence[str] | None = None) -> bool:
         """With `only`, messages from any other source are left for a node that knows it."""
@@ -39,27 +43,33 @@ class Read:
             earlier = inbox.sets_of_messages(view, [message.id for message in batch])
         if not batch:
             return False
-        sources = self.lab.settings.sources
         outcomes = self.outcomes(batch)
+        read = [(m, sets) for m in batch if isinstance(sets := outcomes.get(m.id), list)]
+        bodies = {m.id: [inbox.encode_set(content) for content in sets] for m, sets in read}
+        specimens = {content.specimen for _, sets in read for content in sets}
+        before: dict[int, set[int]] = defaultdict(set)  # the episodes of earlier readings
         for old in earlier:
-            # Read again, a message may no longer speak of a specimen. An empty set says so.
-            new = outcomes.get(old.message_id)
-            if isinstance(new, list) and all(s.specimen != old.content.specimen for s in new):
-                new.append(ResultSet(old.content.specimen, []))
-        read = [(m, s) for m in batch if isinstance(sets := outcomes.get(m.id), list) for s in sets]
-        bodies = [inbox.encode_set(result_set) for _, result_set in read]
+            if old.episode:
+                before[old.message_id].add(old.episode)
+                specimens.add(old.content.specimen)
 
         with self.lab.database.write() as tx:
             inbox.mark_read(tx, list(outcomes))
-            uses: dict[tuple[str, str], list[Use]] = defaultdict(list)
-            for use in inbox.uses(tx, list({s.specimen for _, s in read})):
-                uses[use.namespace, use.specimen].append(use)
-            for (message, result_set), body in zip(read, bodies, strict=True):
-                namespace = sources[message.source].namespace
-                self.store(tx, message, result_set, body, uses[namespace, result_set.specimen])
-            for message_id, outcome in outcomes.items():
-                if isinstance(outcome, str):
-                    set_aside(tx, message_id, outcome)
+            uses = inbox.uses(tx, list(specimens))
+            episodes, use_of = Episodes(uses, self.window), {use.episode: use for use in uses}
+            for message, sets in read:
+                were = before.get(message.id, ())
+                joined = [
+                    self.place(tx, message, content, body, episodes, were)
+                    for content, body in zip(sets, bodies[message.id], strict=True)
+                ]
+                if were:
+                    self.reassign(tx, message, [use_of[episode] for episode in were], joined)
+            for message in batch:
+                if isinstance(problem := outcomes.get(message.id), str):
+                    set_aside(
+                        tx, message.id, NAMES_A_CONTROL * self.names_control(message) + problem
+                    )
         return True
 
     def outcomes(self, batch: list[Message]) -> dict[int, list[ResultSet] | str]:
@@ -74,34 +84,53 @@ class Read:
                 break
         return found
 
-    def store(
-        self, tx: Writer, message: Message, content: ResultSet, body: bytes, uses: list[Use]
-    ) -> None:
-        source = self.lab.settings.sources[message.source]
-        specimen, patient = content.specimen, content.patient.id if content.patient else None
+    def place(
+        self,
+        tx: Writer,
+        message: Message,
+        content: ResultSet,
+        body: bytes,
+        episodes: Episodes,
+        were: Collection[int],
+    ) -> Use:
+        """Stores a result set in its episode. Controls and test messages have none."""
+        namespace, role = self.lab.settings.sources[message.source].namespace, self.role(content)
+        patient = content.patient.id if content.patient else None
         collected = clock.instant(content.collected) if content.collected else None
-        role = self.role(content)
-        episode = None
-        if role is Role.PATIENT:
-            use = Use(source.namespace, specimen, tx.next_id, message.at, collected, patient)
-            if known := uses and episode_of(use, content, uses, self.window):
-                use = use._replace(episode=known)
-            uses.append(use)
-            episode = use.episode
-            for assay in self.interested(message.source, bool(known), content):
-                tx.add(pending, assay, episode)
-        origin = (message.id, self.configuration_id, message.source, source.platform)
-        values = (
-            *origin,
-            source.namespace,
-            specimen,
-            patient,
-            role.value,
-            episode,
-            collected,
-            body,
-        )
-        tx.record("read", result_sets, values, specimen, patient)
+        use = Use(namespace, content.specimen, tx.next_id, message.at, collected, patient)
+        episode = episodes.join(use, content, were) if role is Role.PATIENT else 0
+        if episode != use.episode:
+            use = use._replace(episode=episode)
+        self.store(tx, message, use, role, body, bool(content.orders))
+        return use
+
+    def reassign(self, tx: Writer, message: Message, were: list[Use], now: list[Use]) -> None:
+        """Read again, a message may speak of other specimens, as under another sample sheet.
+
+        An empty set takes it from those that it left. A reviewer must see those that it joined.
+        """
+        old, new = ({use.episode: use for use in uses if use.episode} for uses in (were, now))
+        for episode in sorted(old.keys() - new.keys()):
+            use = old[episode]._replace(collected=None, patient=None)
+            self.store(
+                tx, message, use, Role.PATIENT, inbox.encode_set(ResultSet(use.specimen, []))
+            )
+        reason = f"Message {message.id} was read again, and only then joined this specimen."
+        for episode in sorted(new.keys() - old.keys()):
+            values = (episode, to_json(Amendment(reason, reassigned=True)))
+            tx.record("reassigned", amendments, values, new[episode].specimen)
+
+    def store(
+        self, tx: Writer, message: Message, use: Use, role: Role, body: bytes, orders: bool = False
+    ) -> None:
+        if use.episode:
+            for assay in self.interested(message.source, use.episode, tx.next_id, orders):
+                tx.add(pending, assay, use.episode)
+        platform = self.lab.settings.sources[message.source].platform
+        origin = (message.id, self.configuration_id, message.source, platform)
+        identity = (use.namespace, use.specimen, use.patient, role.value, use.episode or None)
+        values = (*origin, *identity, use.collected, body)
+        tx.record("read", result_sets, values, use.specimen, use.patient)
 
     def role(self, content: ResultSet) -> Role:
         if content.ignored:
@@ -109,13 +138,20 @@ class Read:
         named = any(assay.names_control(content.specimen) for assay in self.controlled)
         return Role.CONTROL if content.control or named else Role.PATIENT
 
-    def interested(self, source: str, known: bool, content: ResultSet) -> set[str]:
+    def names_control(self, message: Message) -> bool:
+        """Whether a message that cannot be read may hold a control that failed."""
+        controls = (c for assay in self.controlled if assay.qc for c in assay.qc.controls)
+        return any(c.specimen.encode().lower() in message.body.lower() for c in controls)
+
+    def interested(self, source: str, episode: int, set_id: int, orders: bool) -> set[str]:
         """Values count only from an assay's own sources, but identity and orders from any."""
-        return {
+        names = {
             self.first[name]
             for name, assay in self.lab.settings.assays.items()
-            if known or source in assay.sources or (assay.orders and content.orders)
+            if episode != set_id or source in assay.sources or (orders and assay.orders)
         }
+        names.update(name for name, gone in self.retired.items() if episode < gone.since)
+        return names
 
 
 def read_message(
@@ -140,23 +176,3 @@ def read_message(
 def check_id(kind: str, text: str) -> None:
     if not (text and text.isprintable() and len(text) <= LONGEST_ID):
         raise Unreadable(f"{text[:40]!r} is no {kind} id: one has 1 to {LONGEST_ID} characters.")
-
-
-def episode_of(new: Use, content: ResultSet, uses: list[Use], window: int) -> int | None:
-    """The earlier use of this specimen id that is the same specimen, if there is one.
-
-    Collection times decide where both have one. Otherwise arrival does, but a correction for the
-    same patient may come at any time.
-    """
-    amends = any(o.status in (Status.CORRECTED, Status.WITHDRAWN) for o in content.observations)
-    for episode in sorted({use.episode for use in uses}, reverse=True):
-        own = [use for use in uses if use.episode == episode]
-        collected = [use.collected for use in own if use.collected]
-        if collected and new.collected:
-            if abs(new.collected - min(collected)) <= window:
-                return episode
-        elif abs(new.at - min(use.at for use in own)) <= window or (
-            amends and new.patient and any(use.patient == new.patient for use in own)
-        ):
-            return episode
-    return None

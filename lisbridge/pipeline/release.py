@@ -35,7 +35,7 @@ class Gate:
             controls = Controls(tx, entry, qc)
             controls.catch_up(tx)
             problems = controls.problems(tx.at).values()
-            self.general += [problem.text for problem in problems]
+            self.general += [problem.text for problem in problems] + controls.unknowns(tx)
             self.good_since = 0 if problems else controls.ledger.good_since
 
     def holds(self, assembly: Assembly, call: Call, overruled: bool) -> tuple[str, ...]:
@@ -58,9 +58,9 @@ class Gate:
 class Releaser:
     """Issues the reports of some cases of one assay, and queues them for its destinations."""
 
-    def __init__(self, tx: Writer, entry: Entry, rows: Iterable[CaseRow]) -> None:
+    def __init__(self, tx: Writer, send_to: Iterable[str], rows: Iterable[CaseRow]) -> None:
         self.tx = tx
-        self.entry = entry
+        self.send_to = tuple(dict.fromkeys(send_to))
         self.last = outbox.fetch_reports(tx, [row.report_id for row in rows if row.report_id])
 
     def overruled(self, row: CaseRow | None) -> bool:
@@ -91,13 +91,12 @@ class Releaser:
     def issue(
         self, kind: str, row: CaseRow, values: tuple[int | str | None, ...], content: Release
     ) -> CaseRow:
-        destinations = tuple(dict.fromkeys(self.entry.settings.send_to))
-        content = replace(content, destinations=destinations)
+        content = replace(content, destinations=self.send_to)
         if last := self.last.get(row.report_id or 0):
             content = replace(
                 content,
                 # Whoever had the last report gets this one, even after leaving `send_to`.
-                destinations=tuple(dict.fromkeys(destinations + last.content.destinations)),
+                destinations=tuple(dict.fromkeys(self.send_to + last.content.destinations)),
                 version=last.content.version + 1,
                 case=last.content.case or last.control_id,
                 previous=last.content.previous if last.status == Status.WITHDRAWN else last.label,

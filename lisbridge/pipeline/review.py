@@ -42,15 +42,16 @@ def sign(lab: Lab, call_ids: Sequence[int], signer: Signer, decision: Decision) 
         found = cases.fetch_calls(tx, call_ids)
         if unknown := [call_id for call_id in call_ids if call_id not in found]:
             raise LisbridgeError(f"There is no call {unknown[0]}. See `lisbridge review list`.")
-        rows = [signable(tx, lab, call, decision) for call in found.values()]
+        rows = [signable(tx, call, decision) for call in found.values()]
+        for assay in dict.fromkeys(row.assay for row in rows):
+            check_no_news(tx, lab, lab.entry(assay), [row for row in rows if row.assay == assay])
         for row in rows:
             for dependant in dependants[row.assay]:
                 tx.add(pending, dependant, row.episode)
         return [signed(tx, lab.entry(row.assay), row, signer, decision) for row in rows]
 
 
-def signable(tx: Writer, lab: Lab, call: StoredCall, decision: Decision) -> CaseRow:
-    entry = lab.entry(call.assay)
+def signable(tx: Writer, call: StoredCall, decision: Decision) -> CaseRow:
     row = cases.of_episodes(tx, call.assay, [call.episode])[call.episode]
     if row.call_id != call.id:
         raise LisbridgeError(f"Call {call.id} was superseded by call {row.call_id}. Review that.")
@@ -61,15 +62,22 @@ def signable(tx: Writer, lab: Lab, call: StoredCall, decision: Decision) -> Case
         )
     if row.state not in (CaseState.HELD, CaseState.RELEASED):
         raise LisbridgeError(f"Call {call.id} cannot be signed. It is {row.state}: {row.note}.")
-    touched = {s.episode for h in history.load(tx, entry.settings, [call.episode]) for s in h.sets}
-    if touched & cases.pending_episodes(tx, lab.configuration.lineage(call.assay)):
-        raise LisbridgeError(f"News for call {call.id} has just come in. Look again in a moment.")
     stored = next(chain_scan.rows(tx, calls, call.id - 1, call.id))
     if chain.digest(stored) != cases.call_digest(tx, call.id) or (
         row.state == CaseState.HELD and row.label != call.label
     ):
         raise LisbridgeError(f"Call {call.id} is not as it was made. Run `lisbridge audit verify`.")
     return row
+
+
+def check_no_news(tx: Writer, lab: Lab, entry: Entry, rows: list[CaseRow]) -> None:
+    if news := cases.pending_episodes(tx, lab.configuration.lineage(entry.name)):
+        call_of = {row.episode: row.call_id for row in rows}
+        for past in history.load(tx, entry.settings, call_of):
+            if (call := call_of.get(past.episode)) and any(s.episode in news for s in past.sets):
+                raise LisbridgeError(
+                    f"News for call {call} has just come in. Look again in a moment."
+                )
 
 
 def choices(entry: Entry) -> list[str]:
@@ -95,7 +103,7 @@ def signed(tx: Writer, entry: Entry, row: CaseRow, signer: Signer, decision: Dec
     words = f"{decision.meaning.capitalize()} on review: {reason}" if overruled else ""
     content = Release(reason=words, signer=signer.name, overruled=overruled)
     row = row._replace(state=CaseState.RELEASED.value, note=words, label=label, changed=tx.at)
-    row = Releaser(tx, entry, [row]).send(row, content, signature_id)
+    row = Releaser(tx, entry.settings.send_to, [row]).send(row, content, signature_id)
     tx.add(case_table, *row)
     return row
 

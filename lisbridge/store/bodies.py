@@ -18,7 +18,7 @@ class Role(StrEnum):
 
 class CaseState(StrEnum):
     WAITING = "waiting"  # for inputs
-    STOPPED = "stopped"  # by two patients on one specimen
+    STOPPED = "stopped"  # by a doubt about whose specimen it is
     IDLE = "idle"  # the assay does not apply: not ordered, cancelled, or another tumour
     HELD = "held"
     RELEASED = "released"
@@ -76,14 +76,11 @@ class Amendment(Struct, frozen=True, omit_defaults=True):
     """An admin's decision on a specimen."""
 
     reason: str
-    exclude: tuple[tuple[str, str, str], ...] = ()  # observations, by code, place and text
+    exclude: tuple[tuple[str, str, str], ...] = ()  # observations, by code as sent, place and text
     settle: Patient | None = None  # whose specimen it is
     cancel: str = ""  # an assay
     reclassify: str = ""  # an assay
-
-    def binds(self, assay: str) -> bool:
-        """Whether it changes what that assay's call rests on, so that a reviewer must look."""
-        return bool(self.exclude or self.settle or self.cancel == assay)
+    reassigned: bool = False  # a message joined the specimen only when it was read again
 
 
 class StoredSet(NamedTuple):

@@ -9,14 +9,11 @@ from sqlalchemy import bindparam, select, text
 
 from lisbridge.records import ResultSet
 from lisbridge.store.inbox import KEYS, decode_set, sets
-from lisbridge.store.tables import (
-    events,
-    messages,
-    reports,
-    result_sets,
-    verdicts,
-)
+from lisbridge.store.tables import events, messages, reports, result_sets, unread, verdicts
 from lisbridge.store.transaction import Reader
+
+# How the reason begins, where a message that cannot be read has a control's id in it.
+NAMES_A_CONTROL = "It names a control. "
 
 
 class Point(Struct, frozen=True, array_like=True):
@@ -81,11 +78,19 @@ ARRIVALS = (
     .order_by(sets.id)
 )
 JUDGED = select(verdicts.c.id).where(verdicts.c.fingerprint.in_(KEYS)).limit(1)
+UNREADABLE = select(messages.c.id, messages.c.source).where(
+    messages.c.id.in_(select(unread.c.message_id).where(unread.c.error.startswith(NAMES_A_CONTROL)))
+)
 
 
 def arrivals(tx: Reader, after: int, since: int) -> list[Arrival]:
     rows = tx.rows(ARRIVALS, after=after, since=since)
     return [Arrival._make((*row[:-1], decode_set(row[-1]))) for row in rows]
+
+
+def unreadable(tx: Reader) -> dict[int, str]:
+    """The source of each message that cannot be read and may hold a control."""
+    return {row.id: row.source for row in tx.rows(UNREADABLE)}
 
 
 def any_judged(tx: Reader, fingerprints: Sequence[bytes]) -> bool:

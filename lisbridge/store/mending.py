@@ -1,6 +1,6 @@
 """Finds what an admin mends, and takes it off its queue."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import delete, select
 
@@ -41,6 +41,12 @@ def dismiss_message(tx: Writer, message_id: int) -> bool:
 def failed(tx: Reader, destination: str | None = None) -> list[Parcel]:
     query = select(outbox).where(outbox.c.error.is_not(None)).order_by(outbox.c.report_id)
     return [Parcel(*row) for row in tx.rows(query) if destination in (None, row.destination)]
+
+
+def queued_for(tx: Reader, destinations: Collection[str]) -> list[Parcel]:
+    """Those that are not set aside."""
+    query = select(outbox).where(outbox.c.destination.in_(KEYS), outbox.c.due.is_not(None))
+    return [Parcel(*row) for row in tx.among(query, list(destinations))]
 
 
 def dismiss_parcel(tx: Writer, parcel: Parcel) -> None:

@@ -4,12 +4,24 @@ import hl7
 import pytest
 
 from lisbridge import clock
+from lisbridge.pipeline import amend, history, mend
 from tests.bench import CLEAR_CELL, MIRNAS, PAPILLARY, on_both_databases, oru
 
 pytestmark = on_both_databases
 
 HALF = dict(list(CLEAR_CELL.items())[:3])
 REST = dict(list(CLEAR_CELL.items())[3:])
+WHY = mend.Warrant("admin1", "a test")
+
+
+def wait(monkeypatch, days):
+    now = clock.now
+    monkeypatch.setattr(clock, "now", lambda: now() + days * 86400 * clock.SECOND)
+
+
+def addressed(bench, field):
+    parsed = [hl7.parse(message.decode()) for message in bench.lis.messages]
+    return [(report[field], report["OBX.F11"]) for report in parsed]
 
 
 def order(specimen, patient="P1", action="NW", placer="O1", collected=""):
@@ -52,11 +64,40 @@ def test_an_id_collected_a_year_later_is_a_new_specimen(bench):
 
 def test_a_year_later_only_the_same_patients_correction_joins(bench, monkeypatch):
     bench.validate().send(oru("S1", CLEAR_CELL), oru("S2", HALF))
-    later = clock.now() + 365 * 86400 * clock.SECOND
-    monkeypatch.setattr(clock, "now", lambda: later)
+    wait(monkeypatch, 365)
     bench.send(oru("S1", PAPILLARY, "C"), oru("S2", REST))
     assert bench.sent == [("S1", "clear_cell", "F"), ("S1", "papillary", "C")]
     assert [item.name for item in bench.status("waiting")] == ["S2", "S2"]
+
+
+def test_a_correction_finds_its_patient_though_the_id_is_in_use_again(bench, monkeypatch):
+    bench.validate().send(oru("S1", CLEAR_CELL))
+    wait(monkeypatch, 365)
+    bench.send(oru("S1", CLEAR_CELL, patient="P2"), oru("S1", PAPILLARY, "C"))
+    assert addressed(bench, "PID.F3") == [("P1", "F"), ("P2", "F"), ("P1", "C")]
+
+
+def test_a_correction_of_the_year_too_replaces_the_result(bench):
+    bench.validate().send(oru("S1", CLEAR_CELL, collected="20260102"))
+    bench.send(oru("S1", PAPILLARY, "C", collected="20270102"))
+    assert [report.status for report in bench.sent] == ["F", "C"]
+
+
+def test_a_message_read_again_stays_with_its_own_specimen(bench, monkeypatch):
+    bench.validate().send(oru("S1", HALF))
+    wait(monkeypatch, 80)
+    bench.send(oru("S1", REST, patient=""))
+    wait(monkeypatch, 20)
+    bench.send(oru("S1", HALF, patient="P2"))
+    mend.reprocess_specimen(bench.lab, "S1", WHY)
+    bench.drain()
+    assert addressed(bench, "PID.F3") == [("P1", "F")]
+
+
+def test_a_correction_goes_to_the_order_that_had_the_result(bench):
+    bench.validate().send(oru("S1", CLEAR_CELL, placer="O1"), oru("S1", PAPILLARY, "C"))
+    bench.send(oru("S1", CLEAR_CELL, "C", placer="O2"))
+    assert addressed(bench, "OBR.F2") == [("O1", "F"), ("O1", "C"), ("O1", "C")]
 
 
 def test_namespaces_keep_ids_apart(bench):
@@ -90,6 +131,33 @@ def test_an_assay_limited_to_orders_follows_its_order(bench):
     assert [report.status for report in bench.sent] == ["F", "W"]
 
 
+class TestOrders:
+    @pytest.fixture(autouse=True)
+    def ordered(self, bench):
+        bench.config["assays"]["renal"]["orders"] = ["SUBTYPE"]
+        bench.validate().send(order("S1"))
+
+    def test_cancelling_a_duplicate_leaves_the_result(self, bench):
+        bench.send(oru("S1", CLEAR_CELL), order("S1", placer="O2"), order("S1", "P1", "CA", "O2"))
+        assert addressed(bench, "OBR.F2") == [("O1", "F")]
+
+    def test_a_result_leaves_an_order_that_is_replaced_at_once(self, bench):
+        bench.send(oru("S1", CLEAR_CELL))
+        bench.store(order("S1", action="CA"), order("S1", placer="O2"))
+        bench.drain()
+        bench.sign(bench.results()[0].call)
+        assert addressed(bench, "OBR.F2") == [("O1", "F"), ("O1", "W"), ("O2", "C")]
+
+    def test_a_result_does_not_revive_its_cancelled_order(self, bench):
+        bench.send(order("S1", action="CA"), oru("S1", CLEAR_CELL, order="SUBTYPE", placer="O1"))
+        assert (bench.sent, bench.results()[0].holds) == ([], ("Its order was cancelled.",))
+
+    def test_a_new_order_opens_a_cancelled_case(self, bench):
+        amend.cancel(bench.lab, amend.Specimen("S1"), "renal", WHY)
+        bench.send(order("S1", placer="O2"))
+        assert [item.name for item in bench.status("waiting")] == ["S1"]
+
+
 class TestGathering:
     @pytest.fixture(autouse=True)
     def gathering(self, bench):
@@ -115,3 +183,28 @@ class TestGathering:
     def test_a_second_patient_on_a_member_retracts(self, bench):
         bench.send(order("A"), oru("A", HALF), oru("B", REST), oru("B", REST, patient="P2"))
         assert [report.status for report in bench.sent] == ["F", "W"]
+
+    def test_a_correction_of_one_specimen_does_not_settle_a_rival_value(self, bench):
+        bench.send(oru("A", CLEAR_CELL), oru("B", {MIRNAS[5]: 90000}), order("A"))
+        bench.send(oru("A", {MIRNAS[5]: 410}, "C"))
+        assert (bench.sent, bench.results()[0].state) == ([], "held")
+
+    def test_a_specimen_read_again_keeps_its_day(self, bench, monkeypatch):
+        bench.send(oru("B", REST))
+        wait(monkeypatch, 7)
+        bench.send(order("A"), oru("A", HALF))
+        mend.reprocess_specimen(bench.lab, "B", WHY)
+        bench.drain()
+        assert bench.sent == []
+
+    def test_a_cancellation_counts_however_late(self, bench, monkeypatch):
+        bench.send(order("A"), oru("A", CLEAR_CELL))
+        wait(monkeypatch, 7)
+        bench.send(order("", action="CA"))
+        assert [report.status for report in bench.sent] == ["F", "W"]
+
+    def test_too_many_specimens_stop_the_case(self, bench, monkeypatch):
+        monkeypatch.setattr(history, "MOST_GATHERED", 2)
+        bench.send(order("A"), oru("A", HALF), oru("B", REST), oru("C", {"unused": 1}))
+        assert [report.status for report in bench.sent] == ["F", "W"]
+        assert "specimens around the order" in bench.status("stopped")[0].reason

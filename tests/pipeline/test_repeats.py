@@ -81,6 +81,20 @@ def test_an_original_that_arrives_after_its_correction_leaves_it(bench):
     assert bench.sent == [FIRST]
 
 
+@pytest.mark.parametrize("latest", [(CHROMOPHOBE, "F"), (CLEAR_CELL, "C")])
+def test_a_correction_that_was_overtaken_is_not_released(bench, latest):
+    bench.send(oru("S1", CLEAR_CELL, reported="202701020900"))
+    bench.send(oru("S1", *latest, reported="202701021100"))
+    bench.send(oru("S1", PAPILLARY, "C", reported="202701021000"))
+    assert bench.sent == [FIRST, RETRACTION]
+
+
+def test_the_same_number_in_another_spelling_or_scale_is_a_repeat(bench):
+    bench.send(oru("S1", CLEAR_CELL | {MIRNAS[5]: 512}), oru("S1", {MIRNAS[5]: "5.120e2"}))
+    bench.send(oru("S1", {MIRNAS[5]: 9}, unit="log2"))
+    assert bench.sent == [FIRST]
+
+
 def test_a_retransmitted_original_leaves_its_correction(bench):
     original = oru("S1", CLEAR_CELL)
     bench.send(original, oru("S1", PAPILLARY, "C"), original)
