@@ -1,7 +1,6 @@
 """Stage 6: one destination's reports go out, at least once and in order for each specimen."""
 
 import time
-import zlib
 from typing import NamedTuple, Protocol
 
 from lisbridge import clock
@@ -14,9 +13,9 @@ from lisbridge.store import cases, outbox
 from lisbridge.store.outbox import Parcel
 from lisbridge.store.tables import deliveries
 from lisbridge.store.tables import outbox as outbox_table
-from lisbridge.store.transaction import Writer
+from lisbridge.store.transaction import Writer, pack
 
-BATCH = 200
+BATCH = 500
 BATCH_SECONDS = 1.0  # a slow LIS must not keep what it has taken off the record for long
 FIRST_PAUSE = 0.25
 
@@ -131,7 +130,7 @@ class Deliver:
             self.paused_until = time.monotonic() + FIRST_PAUSE
             return error if isinstance(error, Unanswered) else Unanswered(repr(error))
         self.outages = 0
-        return Receipt(zlib.compress(sent, 1, 12), answer)
+        return Receipt(pack(sent), answer)
 
     def failed(
         self, tx: Writer, parcel: Parcel, error: LisbridgeError, about: tuple[str, str | None, str]

@@ -7,6 +7,9 @@ from lisbridge.store.database import Database
 from lisbridge.store.tables import messages, unread
 from lisbridge.store.transaction import Writer
 
+QUIET_TURNS = 3  # a message takes about that many from its socket to `store`
+LARGEST_GROUP = 64
+
 
 class Incoming(NamedTuple):
     source: str
@@ -36,7 +39,7 @@ def tidy(text: str) -> str:
 
 
 class GroupCommit:
-    """Lets listeners share a commit: all that arrive in one turn of the event loop.
+    """Lets listeners share a commit: all that arrive close together.
 
     The commit blocks the loop on purpose. Listeners have nothing to say until it is done, and
     what arrives meanwhile makes the next group.
@@ -45,17 +48,26 @@ class GroupCommit:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.waiting: list[tuple[Incoming, asyncio.Future[int]]] = []
+        self.crowded = False
 
     def store(self, message: Incoming) -> asyncio.Future[int]:
         """The message's id, once it is durable. Raises `Unavailable` if it may not be."""
         loop = asyncio.get_running_loop()
         if not self.waiting:
-            loop.call_soon(self.commit)
+            loop.call_soon(self.gather, 0, QUIET_TURNS if self.crowded else 0)
         self.waiting.append((message, stored := loop.create_future()))
         return stored
 
+    def gather(self, seen: int, turns: int) -> None:
+        """Waits until the loop has had so many turns with nobody new."""
+        if turns and (size := len(self.waiting)) < LARGEST_GROUP:
+            asyncio.get_running_loop().call_soon(self.gather, size, turns - (size == seen))
+        else:
+            self.commit()
+
     def commit(self) -> None:
         group, self.waiting = self.waiting, []
+        self.crowded = len(group) > 1  # a lone sender never waits for company
         try:
             with self.database.write() as tx:
                 ids = [receive(tx, message) for message, _ in group]

@@ -119,7 +119,7 @@ def serve(pipe: Connection) -> None:
     # The service decides when its workers end, and they never outlive it.
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
+    end_with_parent()
     try:
         plugin, model, options = pipe.recv()
         assay = find_assay(plugin).bind(Model.decode(model), options)
@@ -134,6 +134,9 @@ def serve(pipe: Connection) -> None:
         return
 
 
-def end_with(parent: Any) -> None:
-    parent.join()
-    os._exit(0)
+def end_with_parent() -> None:
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(0)
+
+    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()

@@ -27,11 +27,12 @@ class Signals:
             signal.signal(number, lambda *_: setattr(self, "stop", True))
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "reload", True))
 
-    async def wait(self, lab: Lab) -> None:
+    async def wait(self, lab: Lab, check: Callable[[], None]) -> None:
         """Returns when the service is to stop, for good or for its successor."""
         self.started = True
         self.announce(lab)
         while not (self.stop or self.successor):
+            check()
             if not self.reload:
                 await asyncio.sleep(0.05)
                 continue

@@ -1,30 +1,29 @@
-"""`serve`: listeners on the event loop, pollers on timers, and a thread for each stage."""
+"""`serve`: listeners on the event loop, pollers on timers, and other processes for the rest."""
 
 import asyncio
 import logging
 import socket
-import sys
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 
 from lisbridge.audit import checkpoints
 from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.receive import GroupCommit
+from lisbridge.service.crew import Crew, Job, crew
 from lisbridge.service.nodes import membership
 from lisbridge.service.reload import Signals, supervise
-from lisbridge.service.stages import Stage, StageThread, pipeline
+from lisbridge.service.stages import Stage, StageThread, pipeline, running
 from lisbridge.service.timers import timers
 from lisbridge.sources.base import Listener, Poller
+from lisbridge.store import tables
+from lisbridge.store.alerts import set_alert
 from lisbridge.store.database import Unavailable
-from lisbridge.web.server import console
 
 log = logging.getLogger(__name__)
 
-STOP_SECONDS = 15
 LOCK_SECONDS = 3  # a command such as `ingest` holds the lock for a moment
 
 
@@ -35,29 +34,47 @@ def serve(lab: Lab) -> None:
 
 def serve_once(lab: Lab, signals: Signals) -> None:
     kinds = lab.configuration.registry.all("sources")
-    sys.setswitchinterval(0.001)  # an ACK should not wait long for a busy stage
-    with lab.database.sole_service(LOCK_SECONDS) as alone:
-        if not alone:
+    with ExitStack() as stack:
+        if not stack.enter_context(lab.database.sole_service(LOCK_SECONDS)):
             raise LisbridgeError(f"Another lisbridge is already running on {lab.database.file}.")
         sources = [kinds[s.type](name, s, lab.database) for name, s in lab.settings.sources.items()]
-        asyncio.run(run(lab, sources, signals))
-
-
-async def run(lab: Lab, sources: list[Listener | Poller], signals: Signals) -> None:
-    async with AsyncExitStack() as stack:
         stages = stack.enter_context(pipeline(lab))
         stack.enter_context(on_record(lab))
+        others = stack.enter_context(crew(lab.database, jobs(lab, stages)))
         stack.enter_context(membership(lab))
-        stack.enter_context(threads(lab, stages))
         stack.enter_context(timers(lab, [s for s in sources if isinstance(s, Poller)]))
-        inbox = GroupCommit(lab.database)
-        for listener in (s for s in sources if isinstance(s, Listener)):
+        asyncio.run(listen(lab, [s for s in sources if isinstance(s, Listener)], others, signals))
+    log.info("stopped")
+
+
+def jobs(lab: Lab, stages: list[Stage]) -> dict[str, Job]:
+    """Delivery mostly waits for answers, so it is kept apart from the stages that compute."""
+    threads: dict[str, list[StageThread]] = {}
+    for stage in stages:
+        name = "delivery" if stage.queue is tables.outbox else "classification"
+        threads.setdefault(name, []).append(StageThread(lab.database, stage))
+    found: dict[str, Job] = {name: partial(running, own) for name, own in threads.items()}
+    if lab.settings.console.enabled:
+        return found | {"the console": partial(console, lab)}
+    set_alert(lab.database, "console", None)
+    return found
+
+
+def console(lab: Lab) -> AbstractContextManager[None]:
+    from lisbridge.web import server  # only its own process pays for FastAPI
+
+    return server.console(lab)
+
+
+async def listen(lab: Lab, listeners: list[Listener], others: Crew, signals: Signals) -> None:
+    inbox = GroupCommit(lab.database)
+    async with AsyncExitStack() as stack:
+        for listener in listeners:
             await listener.start(inbox)
             stack.push_async_callback(listener.stop)
-        stack.enter_context(console(lab))
+        others.start()
         log.info("ready")
-        await signals.wait(lab)
-    log.info("stopped")
+        await signals.wait(lab, others.check)
 
 
 @contextmanager
@@ -71,19 +88,3 @@ def on_record(lab: Lab) -> Iterator[None]:
             with lab.database.write(os_user()) as tx:
                 tx.log("stopped", host=socket.gethostname())
             checkpoints.checkpoint(lab)
-
-
-@contextmanager
-def threads(lab: Lab, stages: list[Stage]) -> Iterator[None]:
-    stopping = threading.Event()
-    running = [StageThread(lab.database, stage, stopping) for stage in stages]
-    for thread in running:
-        thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        deadline = time.monotonic() + STOP_SECONDS
-        for thread in running:
-            thread.wake.set()
-            thread.join(max(0.0, deadline - time.monotonic()))

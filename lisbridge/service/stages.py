@@ -26,7 +26,10 @@ from lisbridge.store.transaction import Overtaken
 log = logging.getLogger(__name__)
 
 IDLE = 0.25  # between looks for work that another process queued
-PACE = 0.01  # under load a stage steps no more often than this, so that its batches grow
+# A step costs about as much as twenty rows. So each row that has come puts the next step off a
+# little: a lone result goes straight through, and above 500 a second the batches grow.
+PACE, LONGEST_PACE = 0.002, 0.1
+STOP_SECONDS = 15
 RETRY = 1.0
 
 
@@ -125,20 +128,34 @@ def harmless(error: Exception) -> str:
 
 
 class StageThread(threading.Thread):
-    def __init__(self, database: Database, stage: Stage, stopping: threading.Event) -> None:
-        # A daemon, so that a hung plugin or LIS cannot keep the service from ending.
+    def __init__(self, database: Database, stage: Stage) -> None:
         super().__init__(name=stage.name, daemon=True)
         self.job = Guarded(database, stage.name, stage.step)
-        self.wake = database.watch(stage.queue)
-        self.stopping = stopping
+        self.bell = database.watch(stage.queue)
+        self.stopping = threading.Event()
 
     def run(self) -> None:
         while not self.stopping.is_set():
-            self.wake.clear()
-            began = time.monotonic()
+            next_step = time.monotonic() + min(self.bell.clear() * PACE, LONGEST_PACE)
             if self.job():
-                time.sleep(max(0.0, began + PACE - time.monotonic()))
+                time.sleep(max(0.0, next_step - time.monotonic()))
             elif self.job.problem:
                 self.stopping.wait(RETRY)
             else:
-                self.wake.wait(IDLE)
+                self.bell.wait(IDLE)
+
+
+@contextmanager
+def running(threads: list[StageThread]) -> Iterator[None]:
+    """At the end, each has a while to finish its batch. A hung plugin or LIS is left behind."""
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        for thread in threads:
+            thread.stopping.set()
+            thread.bell.ring()
+        deadline = time.monotonic() + STOP_SECONDS
+        for thread in threads:
+            thread.join(max(0.0, deadline - time.monotonic()))

@@ -1,11 +1,13 @@
 """The lab's database: its connections and its locks."""
 
+import mmap
+import os
 import secrets
 import socket
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from sqlalchemy.exc import DBAPIError, PendingRollbackError
 
 from lisbridge.errors import LisbridgeError
 from lisbridge.store import postgresql
+from lisbridge.store.sharing import Bell, Turnstile
 from lisbridge.store.transaction import Reader, Writer
 
 SERVICE = "lisbridge"
@@ -40,9 +43,10 @@ class Database:
         )
         self._turn = threading.Lock()
         self._job = Job()
-        self._failing = False
+        self._turnstile: Callable[[], AbstractContextManager[None]] = nullcontext
+        self._failing = mmap.mmap(-1, 1)  # a flag that forked processes share
         self._writer: Connection | None = None
-        self._watchers: dict[Table, list[threading.Event]] = defaultdict(list)
+        self._bells: dict[Table, list[Bell]] = defaultdict(list)
 
     def close(self) -> None:
         with self._turn:
@@ -59,7 +63,7 @@ class Database:
     @contextmanager
     def write(self, actor: str = SERVICE) -> Iterator[Writer]:
         """Writers take turns, across threads, processes and machines. Keep the turn short."""
-        with self._turn, explained():
+        with self._turn, self._turnstile(), explained():
             try:
                 connection = self._begin()
                 self.confirm_job()
@@ -67,18 +71,18 @@ class Database:
                 yield writer
                 writer.flush()
                 connection.commit()
-                self._failing &= not writer.touched
+                self._failing[0] &= not writer.touched
             except BaseException as error:
-                self._failing |= isinstance(error, DBAPIError)
+                self._failing[0] |= isinstance(error, DBAPIError)
                 self._drop_writer()
                 raise
-        for table in writer.touched:
-            for watcher in self._watchers.get(table, ()):
-                watcher.set()
+        for table, rows in writer.touched.items():
+            for bell in self._bells.get(table, ()):
+                bell.ring(rows)
 
     def check(self) -> None:
         """Raises `Unavailable` unless a message could be stored. A full disk can still be read."""
-        if self._failing:
+        if self._failing[0]:
             with self.write() as tx:
                 tx.log("writable_again")
         with self.read() as view:
@@ -109,10 +113,22 @@ class Database:
             writer.invalidate()
             writer.close()
 
-    def watch(self, table: Table) -> threading.Event:
-        """An event that is set whenever this process adds rows to the table."""
-        self._watchers[table].append(watcher := threading.Event())
-        return watcher
+    def watch(self, table: Table) -> Bell:
+        """It rings whenever this process, or one forked from it, adds rows to the table."""
+        self._bells[table].append(bell := Bell())
+        return bell
+
+    def before_fork(self) -> None:
+        """No connection may cross a fork."""
+        self.close()
+        if self.file:
+            self._turnstile = Turnstile()
+
+    def after_fork(self) -> None:
+        """A name of its own lets other nodes see if this process alone has frozen."""
+        if not self.file:
+            url = self.engine.url.render_as_string(hide_password=False)
+            self.engine = postgresql.postgresql_engine(url, f"{os.getpid()}.{self.node}"[:63])
 
     @contextmanager
     def exclusive(self, job: str) -> Iterator[bool]:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
+import psutil
 import yaml
 
 from lisbridge.demo.lis import Analyser, accept
@@ -71,6 +72,12 @@ class Node:
             with analyser.link:
                 return analyser.send(message).code
         return None
+
+    @property
+    def family(self):
+        """The service and every process below it."""
+        service = psutil.Process(self.process.pid)
+        return [service, *service.children(recursive=True)]
 
     def kill(self):
         self.process.kill()

@@ -3,7 +3,6 @@
 import itertools
 import random
 import re
-import signal
 import time
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -106,25 +105,27 @@ def freezes(run, count, seed=0):
     for turn, node in zip(range(count), itertools.cycle(run.nodes)):
         run.traffic.allowed += share
         eventually(partial(run.delivered, turn * share + chance.randint(1, share // 2)), PATIENCE)
-        node.process.send_signal(signal.SIGSTOP)
+        for process in (frozen := node.family):
+            process.suspend()
         began = time.monotonic()
         eventually(lambda: run.acknowledged(run.traffic.allowed) and run.idle(), PATIENCE)
         pauses.append(round(time.monotonic() - began))
-        node.process.send_signal(signal.SIGCONT)
+        for process in frozen:
+            process.resume()
     return {"seconds until the others had caught up": pauses} | run.settle(late=True)
 
 
 def soak(run, seconds):
-    """Steady traffic. Gives the resident memory of the service and its workers, by tenths."""
+    """Steady traffic. Gives the memory (PSS) of the service and its other processes, by tenths."""
     service, count = psutil.Process(run.nodes[0].process.pid), len(run.traffic.planned)
     began, figures = time.monotonic(), {}
     for tenth in range(1, 11):
         while (gone := time.monotonic() - began) < seconds * tenth / 10:
             run.traffic.allowed = int(count * gone / seconds)
             time.sleep(0.05)
-        own, *others = (p.memory_info().rss / 2**20 for p in (service, *service.children()))
+        own, *others = (p.memory_full_info().pss / 2**20 for p in run.nodes[0].family)
         figures[f"at {gone:.0f} s"] = (
             f"{len(run.traffic.acknowledged)} messages, service {own:.1f} MiB, "
-            f"workers {sum(others):.1f} MiB, {service.num_fds()} open files"
+            f"others {sum(others):.1f} MiB, {service.num_fds()} open files"
         )
     return figures | run.settle()

@@ -13,11 +13,15 @@ from tests.support import eventually
 
 def test_a_full_disk_gets_no_ack_and_the_service_recovers_unaided(bench, node):
     service = bench.validate() and node().start().ready()
-    pid, limits = service.process.pid, resource.getrlimit(resource.RLIMIT_FSIZE)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def limit(sizes):
+        for process in service.family:
+            process.rlimit(resource.RLIMIT_FSIZE, sizes)
 
     def fill_the_disk(message):
         bench.lis.answer = accept
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+        limit((0, limits[1]))
         return accept(message)
 
     bench.lis.answer = fill_the_disk  # between a delivery and its record
@@ -28,7 +32,7 @@ def test_a_full_disk_gets_no_ack_and_the_service_recovers_unaided(bench, node):
         time.sleep(0.3)
         assert service.send(refused) != "AA"
 
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+    limit(limits)
     assert service.send(refused) == "AA"
     eventually(lambda: len(bench.sent) > 1 and not bench.status("total"))
     assert bench.sent == [("S1", "clear_cell", "F"), ("S2", "papillary", "F")]

@@ -63,7 +63,7 @@ def test_while_every_case_hangs_each_failure_is_stored_and_other_work_goes_on(be
     assert service.send(oru("R1", CLEAR_CELL)) == "AA"
     assert eventually(lambda: bench.sent) == [("R1", "clear_cell", "F")]
 
-    workers = psutil.Process(service.process.pid).children()
+    workers = service.family
     service.kill()
     eventually(lambda: not any(map(is_working, workers)))
 

@@ -23,7 +23,7 @@ def answer(client, path):
 
 
 def child_on(service, port):
-    children = psutil.Process(service.pid).children()
+    children = psutil.Process(service.pid).children(recursive=True)
     (child,) = (c for c in children if any(n.laddr.port == port for n in c.net_connections()))
     return child
 
@@ -69,14 +69,14 @@ def test_the_console_waits_for_its_port_is_restarted_and_ends_with_the_service(b
         second = child_on(service, port)
         service.kill()
         eventually(lambda: is_gone(second))
-    assert "is being started again" in log.read_text() and "SPEC-1" not in log.read_text()
+    assert "was started again" in log.read_text() and "SPEC-1" not in log.read_text()
 
 
 def test_the_service_imports_no_fastapi_and_the_console_no_statistics():
     script = """if True:
         import sys, lisbridge.service.serve
         assert not {"fastapi", "starlette", "jinja2"} & set(sys.modules)
-        import lisbridge.web.process
+        import lisbridge.web.server
         assert not {"pandas", "scipy", "sklearn", "matplotlib"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,48 @@
+"""What the service's processes share besides the database. Each is made before they are forked."""
+
+import fcntl
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import wait
+
+MOST_ROWS = 1000
+
+
+class Bell:
+    """Tells a stage that its queue has grown."""
+
+    def __init__(self) -> None:
+        self._ear, self._mouth = socket.socketpair()
+        self._ear.setblocking(False)
+        self._mouth.setblocking(False)
+
+    def ring(self, rows: int = 1) -> None:
+        with suppress(BlockingIOError):  # it is ringing already
+            self._mouth.send(bytes(min(rows, MOST_ROWS)))
+
+    def wait(self, seconds: float) -> None:
+        wait([self._ear], seconds)
+
+    def clear(self) -> int:
+        """About how many rows have come since the last time."""
+        try:
+            return len(self._ear.recv(64 * MOST_ROWS))
+        except BlockingIOError:
+            return 0
+
+
+class Turnstile:
+    """One process at a time. SQLite's own lock would have the others sleep and try again."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as we do)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        fcntl.lockf(self._file, fcntl.LOCK_EX)  # freed by the kernel if its holder dies
+        try:
+            yield
+        finally:
+            fcntl.lockf(self._file, fcntl.LOCK_UN)
