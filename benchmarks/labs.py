@@ -12,12 +12,14 @@ from typing import Any
 
 import yaml
 
-from lisbridge.assay.criteria import Validation
+from lisbridge import formats
+from lisbridge.cohort.baseline import unmeasured
+from lisbridge.formats.reading import Reading
 from lisbridge.pipeline.deliver import Deliver, Receipt
 from lisbridge.pipeline.lab import open_lab
 from lisbridge.pipeline.receive import Incoming, receive
 from lisbridge.pipeline.validations import record_validation
-from lisbridge.records import Report
+from lisbridge.records import Report, Scale
 from lisbridge.service.stages import drain, pipeline
 from tests.support import eventually, free_port
 
@@ -63,12 +65,10 @@ def new_lab(lis_port: int = 0, **changes: Any) -> Iterator[tuple[Path, int]]:
         path = Path(folder, "lisbridge.yaml")
         path.write_text(yaml.safe_dump(config | changes))
         with open_lab(path) as lab:
-            assay = lab.assays["renal"].assay
-            options, digest = assay.options.model_dump(mode="json"), assay.model.digest
-            made_up = Validation(
-                model=digest, platform="a", passed=True, findings=(), options=options
-            )
-            record_validation(lab, assay.model, made_up, b"made up for a benchmark")
+            assay, source = lab.assays["renal"].assay, Reading(scale=Scale.LINEAR)
+            usual = [s for n in range(300) for s in formats.read(message(-1 - n), "", source)]
+            validation = unmeasured(assay, "a", usual)  # with a baseline, so that drift is watched
+            record_validation(lab, assay.model, validation, b"made up for a benchmark")
         yield path, port
 
 

@@ -38,7 +38,6 @@ class Worker:
         self.version = assay.version
         self.seconds = seconds
         self.running: tuple[BaseProcess, Connection] | None = None
-        self.closed = False
         self.offered = 1
         self.suspects = 0
 
@@ -79,9 +78,7 @@ class Worker:
             lost: Lost = Hung(f"the plugin gave no answer within {self.seconds:g} s")
         except (EOFError, OSError, DecodeError):
             lost = Lost("the plugin's process died")
-        self.kill()
-        if self.closed:  # no fault of the case, which stays queued
-            raise LisbridgeError("The service stopped before the plugin had answered.")
+        self.close()
         raise lost
 
     def start(self) -> Connection:
@@ -101,14 +98,10 @@ class Worker:
                 if pipe.recv() == self.version:
                     return pipe
                 problem = "found another version of the plugin installed. Restart the service"
-        self.kill()
+        self.close()
         raise LisbridgeError(f"The worker process of {self.arguments[0]} {problem}.")
 
     def close(self) -> None:
-        self.closed = True
-        self.kill()
-
-    def kill(self) -> None:
         running, self.running = self.running, None
         if running:
             running[0].kill()

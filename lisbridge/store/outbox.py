@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, exists, literal_column, or_, select
 from lisbridge.store.bodies import Release
 from lisbridge.store.inbox import KEYS
 from lisbridge.store.tables import outbox, reports
-from lisbridge.store.transaction import Reader, Writer
+from lisbridge.store.transaction import Reader, Writer, padded
 
 decode_release = msgspec.json.Decoder(Release).decode
 
@@ -73,4 +73,4 @@ def still_queued(tx: Reader, destination: str, report_ids: Sequence[int]) -> set
 
 
 def mark_delivered(tx: Writer, destination: str, report_ids: Sequence[int]) -> None:
-    tx.execute(DONE, to=destination, keys=report_ids)
+    tx.execute(DONE, to=destination, keys=padded(report_ids))

@@ -15,7 +15,7 @@ from lisbridge.store.chain import Value
 from lisbridge.store.tables import RECORDS, events
 
 # The fewest bound parameters that a supported SQLite allows in one statement is 32,766.
-CHUNK = 2000
+CHUNK = 2048
 
 
 def to_json(value: object) -> str:
@@ -25,6 +25,11 @@ def to_json(value: object) -> str:
 def pack(data: bytes) -> bytes:
     """zlib with a small window, whose tables are quick to set up."""
     return zlib.compress(data, 1, 12)
+
+
+def padded(keys: Sequence[Any]) -> list[Any]:
+    """To a power of two, since each length of a list is another statement to prepare and keep."""
+    return [*keys, *keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))]
 
 
 class Overtaken(Exception):
@@ -49,7 +54,11 @@ class Reader:
     def among(self, statement: Executable, keys: Sequence[Any], **parameters: Any) -> list[Any]:
         """The rows of a statement that says `IN :keys`, however many keys there are."""
         chunks = (keys[start : start + CHUNK] for start in range(0, len(keys), CHUNK))
-        return [row for chunk in chunks for row in self.rows(statement, keys=chunk, **parameters)]
+        return [
+            row
+            for chunk in chunks
+            for row in self.rows(statement, keys=padded(chunk), **parameters)
+        ]
 
     def head(self) -> tuple[int, bytes]:
         """The id and hash of the latest event."""
@@ -83,7 +92,7 @@ class Writer(Reader):
 
     def finish(self, deletion: Executable, keys: Sequence[int]) -> None:
         """Takes work off its queue, unless some of it has gone from there since it was read."""
-        if self.execute(deletion, keys=keys) != len(keys):
+        if self.execute(deletion, keys=padded(keys)) != len(keys):
             raise Overtaken
 
     def log(
