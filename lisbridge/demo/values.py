@@ -1,5 +1,6 @@
 """Made-up measurements, scattered around a centre for each class."""
 
+import math
 import random
 from typing import Any
 
@@ -29,7 +30,7 @@ class Invent:
         self.ranks = find_assay("glioma-subtype").find_model("tcga-rank")
 
     def near(self, centre: float, spread: float) -> float:
-        return round(centre * 2.0 ** self.chance.gauss(0, spread), 3)
+        return round(centre * math.exp2(self.chance.gauss(0, spread)), 3)
 
     def array(self, label: str) -> Values:
         return {name: self.near(x, 0.6) for name, x in zip(MIRNAS, RENAL[label], strict=True)}

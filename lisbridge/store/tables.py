@@ -14,6 +14,8 @@ RECORDS: dict[str, Table] = {}
 
 # Only an INTEGER primary key is SQLite's own row id. It holds 64 bits all the same.
 Int = BigInteger().with_variant(Integer, "sqlite")
+# Under a locale's collation, an index could not find ids by their first characters.
+Bytewise = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def required(name: str, kind: Any = Text) -> Column[Any]:
@@ -83,7 +85,7 @@ result_sets = record(
     required("source"),
     required("platform"),
     required("namespace"),
-    required("specimen"),
+    required("specimen", Bytewise),
     optional("patient"),
     required("role"),
     optional("episode", Int),  # the first result set of this use of the specimen id

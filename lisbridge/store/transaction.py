@@ -29,7 +29,7 @@ def pack(data: bytes) -> bytes:
 
 def padded(keys: Sequence[Any]) -> list[Any]:
     """To a power of two, since each length of a list is another statement to prepare and keep."""
-    return [*keys, *keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))]
+    return [*keys, *list(keys[-1:]) * ((1 << (len(keys) - 1).bit_length()) - len(keys))]
 
 
 class Overtaken(Exception):

@@ -38,7 +38,7 @@ def console(lab: Lab) -> Iterator[None]:
         ws="none",
     )
     config.load()
-    config.ssl = settings.tls and settings.tls.context()
+    config.ssl = settings.tls.context() if settings.tls else None
     gc.freeze()  # or now and then a page waits while the collector walks every module
     listener = listen(lab)
     log.info("console: listening on %s", settings.url)

@@ -63,7 +63,7 @@ def upgrade() -> None:
         required("source"),
         required("platform"),
         required("namespace"),
-        required("specimen"),
+        required("specimen", sa.Text().with_variant(sa.Text(collation="C"), "postgresql")),
         optional("patient"),
         required("role"),
         optional("episode", INT),

@@ -75,7 +75,7 @@ def test_the_console_waits_for_its_port_is_restarted_and_ends_with_the_service(b
 def test_the_service_imports_no_fastapi_and_the_console_no_statistics():
     script = """if True:
         import sys, lisbridge.service.serve
-        assert not {"fastapi", "starlette", "jinja2"} & set(sys.modules)
+        assert not {"fastapi", "starlette", "jinja2", "httpx"} & set(sys.modules)
         import lisbridge.web.server
         assert not {"pandas", "scipy", "sklearn", "matplotlib"} & set(sys.modules)
     """
