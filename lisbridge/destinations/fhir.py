@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 import msgspec
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, model_validator
 
 from lisbridge.destinations.base import Destination
 from lisbridge.formats import fhir_report
 from lisbridge.pipeline.deliver import Receipt, Rejected, Unanswered, Unreachable
 from lisbridge.records import Report
 from lisbridge.settings.fields import Duration
-from lisbridge.settings.network import Sending, check_http_url
+from lisbridge.settings.network import BearerToken, Sending, check_http_url
 from lisbridge.settings.sections import DestinationSettings
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ ABOUT_THE_REPORT = (400, 409, 412, 413, 422)
 
 class FhirSettings(DestinationSettings, Sending):
     url: str = Field(description="The server's base URL.")
-    token: SecretStr | None = Field(None, description="Sent as a bearer token.")
+    token: BearerToken | None = Field(None, description="Sent as a bearer token.")
     timeout: Duration = Field(timedelta(seconds=10), description="For each answer.")
 
     @model_validator(mode="after")
@@ -37,9 +37,6 @@ class FhirSettings(DestinationSettings, Sending):
             raise ValueError("the URL goes on record, so it takes no user or query. Use `token`")
         if self.tls and parts.scheme != "https":
             raise ValueError("`tls` needs an https:// URL")
-        token = self.token.get_secret_value() if self.token else ""
-        if not (token.isascii() and token.isprintable()) or token != token.strip():
-            raise ValueError("the token has a line break, a space or a letter that is not ASCII")
         return self
 
 

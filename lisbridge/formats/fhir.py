@@ -86,20 +86,16 @@ class Reader:
         number, specimen = self.specimen(lineage)
         status = cautious(*(STATUSES.get(each.status, Status.UNKNOWN) for each in (first, top)))
         observations = observations_of(first, status) if isinstance(first, r4.Observation) else []
-        STANDARD.rename(
-            observations, bool(specimen and specimen.type and specimen.type.has(*URINE))
-        )
-        collected = (
-            specimen.collection.collected_date_time if specimen and specimen.collection else ""
-        )
+        urine = specimen and specimen.type and specimen.type.has(*URINE)
+        STANDARD.rename(observations, bool(urine))
+        taken = specimen and specimen.collection and specimen.collection.collected_date_time
+        collected = taken or first.effective_date_time or top.effective_date_time
         return ResultSet(
             number,
             observations,
             patient=self.patient([*lineage, specimen] if specimen else [*lineage]),
             orders=self.orders(top),
-            collected=self.moment(
-                collected or first.effective_date_time or top.effective_date_time
-            ),
+            collected=self.moment(collected),
             reported=self.moment(top.issued or first.issued),
         )
 

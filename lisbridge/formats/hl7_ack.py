@@ -17,19 +17,13 @@ class Ack(NamedTuple):
     text: str = ""
 
 
-def refusal(message: bytes) -> str:
-    """Why the header shows that we cannot take this message. Empty if we can."""
+def verdict(message: bytes) -> tuple[str, bytes]:
+    """Why the header shows that we cannot take this message, if it does, and our answer."""
     try:
         kind_of(*header_of(message))
-    except Unreadable as error:
-        return str(error)
-    return ""
-
-
-def verdict(message: bytes) -> tuple[str, bytes]:
-    """The refusal, if any, and the answer that goes with it."""
-    problem = refusal(message)
-    return problem, ack(message, "AR" if problem else "AA", problem)
+    except Unreadable as refusal:
+        return str(refusal), ack(message, "AR", str(refusal))
+    return "", ack(message, "AA")
 
 
 def ack(message: bytes, code: str, text: str = "") -> bytes:

@@ -11,6 +11,7 @@ from lisbridge.formats.segments import Syntax, decoded, syntax_of
 # A header stands first on its line, after any byte order mark or MLLP start block.
 HEADER = re.compile(rb"MSH([^\w\s])[^\w\s]{4,5}?\1[^\r\n\x0b\x1c]*")
 PADDING = b"\xef\xbb\xbf\x0b\x1c\0\r\n\t "
+NO_HEADER = "There is no MSH segment, so this is not an HL7 v2 message."
 RESULTS = frozenset(("ORU", "OUL"))
 ORDERS = frozenset(("ORM", "OML", "OMG"))
 ENCODINGS = {
@@ -51,7 +52,7 @@ def split(data: bytes) -> list[bytes]:
         if not header.start() or data[header.start() - 1] in PADDING
     ]
     if not starts:
-        raise Unreadable("There is no MSH segment, so this is not an HL7 v2 message.")
+        raise Unreadable(NO_HEADER)
     if starts[0] and re.search(rb"(?m)(?:^|\r)OBX", data[: starts[0]]):
         raise Unreadable("There are OBX segments before the first MSH segment.")
     return [data[start:end] for start, end in zip(starts, [*starts[1:], len(data)], strict=True)]
@@ -60,7 +61,7 @@ def split(data: bytes) -> list[bytes]:
 def header_of(data: bytes) -> tuple[Syntax, list[str]]:
     """The first MSH segment, by field number. It is read as Latin-1, which keeps every byte."""
     if not (match := HEADER.search(data, 0, 1 << 14)):
-        raise Unreadable("There is no MSH segment, so this is not an HL7 v2 message.")
+        raise Unreadable(NO_HEADER)
     line = match[0].decode("latin-1")
     syntax = syntax_of(*line[3:8])
     return syntax, ["MSH", line[3], *line[4:].split(line[3]), *[""] * 18]

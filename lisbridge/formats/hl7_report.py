@@ -33,11 +33,8 @@ def designator(name: str) -> str:
 def write(report: Report, naming: Naming, header: Header = Header()) -> bytes:  # noqa: B008
     status, order_status = STATUSES[report.status]
     issued, collected = timestamp(report.issued), timestamp(report.collected)
-    test, system, specimen = (
-        constant(naming.test),
-        constant(naming.system),
-        escaped(report.specimen),
-    )
+    test, system = constant(naming.test), constant(naming.system)
+    specimen = escaped(report.specimen)
     service = f"{test}^{constant(report.title)}^{system}"
     order = report.order or Order()
     numbers = f"{escaped(order.placer)}|{escaped(order.filler) or specimen}"

@@ -1,6 +1,5 @@
 """Control material, drift and alerts."""
 
-import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal, Self
@@ -12,7 +11,7 @@ from lisbridge.assay import Input
 from lisbridge.assay.measure import Panel
 from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.settings.fields import Duration, Section
-from lisbridge.settings.network import Sending, check_http_url
+from lisbridge.settings.network import BearerToken, Sending, check_http_url
 
 Rule = Literal[
     "1-2s", "1-3s", "2-2s", "2of3-2s", "R-4s", "3-1s", "4-1s", "6x", "8x", "9x", "10x", "12x"
@@ -88,17 +87,15 @@ class Monitoring(Section):
 
 class WebhookSettings(Sending):
     url: SecretStr = Field(description="Where each alert is posted. It is kept secret.")
-    token: SecretStr | None = Field(None, description="Sent as a bearer token.")
+    token: BearerToken | None = Field(None, description="Sent as a bearer token.")
     timeout: Duration = Field(timedelta(seconds=10), description="How long to wait for an answer.")
 
     @model_validator(mode="after")
     def _private(self) -> Self:
-        url, token = self.url.get_secret_value(), self.token and self.token.get_secret_value()
+        url = self.url.get_secret_value()
         check_http_url(url, self.plain_text)
         if "@" in urlsplit(url).netloc:
             raise ValueError("the URL cannot hold a user and password. Use `token`")
-        if token and not re.fullmatch(r"[!-~]+", token):
-            raise ValueError("a token is ASCII, with no space or line break in it")
         return self
 
 

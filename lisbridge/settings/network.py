@@ -169,6 +169,15 @@ class SenderTls(KeyPair):
         return context
 
 
+def fit_for_a_header(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]*", token.get_secret_value()):
+        raise ValueError("a token is ASCII, with no space or line break in it")
+    return token
+
+
+BearerToken = Annotated[SecretStr, AfterValidator(fit_for_a_header)]
+
+
 def switch(value: Any) -> Any:
     """`tls: true` is TLS with the system's CAs."""
     return {"true": {}, "false": None}.get(str(value).lower(), value)

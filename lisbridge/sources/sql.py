@@ -125,7 +125,8 @@ class SqlSource(Poller):
             snapshot = Snapshot()
             for page in table.fetch(connection, watch, table.current()):
                 snapshot.add(self.entries(page))
-                window.note([values[-1] for values in page], whole=True)
+                window.note(times := [values[-1] for values in page])
+                window.undated += times.count(None)
             return snapshot
 
         return self.lis.run(work)
@@ -134,7 +135,8 @@ class SqlSource(Poller):
         """All of a specimen's rows come from one statement, so no commit is seen by halves."""
         table, named = self.table, (each for each in ids if each is not None)
         parts = [table.specimen.in_(some) for some in chunks(named, IN_LIST)]
-        parts += [table.specimen.is_(None)] * (None in ids)
+        if None in ids:
+            parts.append(table.specimen.is_(None))
 
         def work(connection: Connection, watch: Watch) -> Snapshot:
             snapshot = Snapshot()

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, column, or_, select, table, text
+from sqlalchemy import ColumnElement, Connection, FromClause, column, or_, select, table, text, true
 
 from lisbridge.settings.lis import table_and_schema
 from lisbridge.sources.sql_message import Row
@@ -69,7 +69,7 @@ class LisTable:
         """With a day to spare, since text sorts by its own offset. `rows` is exact."""
         since = self.settings.since
         if self.sample is None:
-            return or_(self.changed.is_(None), self.changed.is_not(None))
+            return true()
         low: Any = since if isinstance(since, int) else (max(since.date(), date(2, 1, 1)) - DAY)
         if isinstance(self.sample, str):
             unsortable = self.changed.not_like("____-%")  # such as 31.01.2027, or empty

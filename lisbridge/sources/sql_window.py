@@ -28,8 +28,7 @@ class Window:
         """A reconciliation finds the latest time again, since its row may have gone."""
         self.latest, self.undated = None, 0
 
-    def note(self, values: list[Any], whole: bool = False) -> None:
-        self.undated += values.count(None) if whole else 0
+    def note(self, values: list[Any]) -> None:
         stamps = [s for value in set(values) if (s := self.table.stamp(value)) is not None]
         kind: Any = NUMBERS if isinstance(self.table.settings.since, int) else datetime
         stamps = [s for s in (*stamps, self.latest) if isinstance(s, kind)]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lisbridge.errors import Unreadable
-from lisbridge.formats.hl7_ack import Ack, ack, read_ack, refusal
+from lisbridge.formats.hl7_ack import Ack, ack, read_ack, verdict
 from tests.formats.messages import damaged, hl7
 
 MESSAGE = hl7("OBR|1||S1").encode()
@@ -23,9 +23,9 @@ def test_enhanced_mode(asked, code):
 
 
 def test_refusal():
-    assert refusal(MESSAGE) == ""
-    assert "ADT" in refusal(hl7(kind="ADT^A01").encode())
-    assert "no MSH" in refusal(b"junk")
+    assert verdict(MESSAGE)[0] == ""
+    assert "ADT" in verdict(hl7(kind="ADT^A01").encode())[0]
+    assert "no MSH" in verdict(b"junk")[0]
 
 
 def test_the_reason_for_a_rejection_may_stand_in_err():
@@ -45,6 +45,6 @@ def test_half_an_ack_is_none(reply):
 
 @given(st.binary() | damaged(MESSAGE), st.text())
 def test_any_bytes_can_be_answered(message, text):
-    reply = ack(message, "AR", refusal(message) + text)
+    reply = ack(message, "AR", verdict(message)[0] + text)
     assert read_ack(reply).code == "AR"
     assert reply.count(b"\r") == 2
