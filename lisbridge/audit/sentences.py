@@ -87,7 +87,8 @@ def phrases(event: EventRow, facts: dict[str, Any]) -> dict[str, str]:
 def read(batch: Batch, id_: int) -> str:
     row = batch.rows[id_]
     content = decode_set(row.body)
-    parts = [listed(list(map(value, content.observations)))] if content.observations else []
+    first, rest = content.observations[:8], len(content.observations[8:])
+    parts = [", ".join(map(value, first)) + f", and {rest:,} more" * bool(rest)] if first else []
     parts += [
         f"{'the cancellation of ' * order.cancelled}order {order.code} {order.number}".rstrip()
         for order in content.orders
@@ -164,6 +165,8 @@ def delivered(batch: Batch, id_: int) -> str:
 
 def amended(batch: Batch, id_: int) -> str:
     ruling = msgspec.json.decode(batch.rows[id_].body, type=Amendment)
+    if ruling.reassigned:  # the service's own doing
+        return ruling.reason
     decisions = {
         f"excluded {listed([f'{code} = {text}' for code, _, text in ruling.exclude])}": (
             ruling.exclude
@@ -218,6 +221,6 @@ BY_TABLE: dict[str, Callable[[Batch, int], str]] = {
 OF_RECORDS = (
     *("read", "classified", "shadowed", *Meaning, "auto_released", "released", "retracted"),
     *("delivered", "configured", "set_up", "validated", "control_accepted", "control_rejected"),
-    *("excluded", "settled", "cancelled", "reclassified"),
+    *("excluded", "settled", "cancelled", "reclassified", "reassigned"),
 )
 KINDS = frozenset(map(str, (*TEMPLATES, *OF_RECORDS)))

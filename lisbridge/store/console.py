@@ -47,10 +47,8 @@ def latest_cases(tx: Reader, before: tuple[int, str] | None, most: int) -> list[
 
 def search_cases(tx: Reader, text: str, most: int, skip: int) -> list[CaseRow]:
     """Of the specimens whose id starts with the text, and of the patient whose id it is."""
-    # By code point: in a locale's order, the ids with one start need not lie together.
-    plain = "BINARY" if tx.connection.dialect.name == "sqlite" else "C"
-    specimen = sets.specimen.collate(plain)
-    starts = (specimen >= text) & (specimen < text + "\U0010ffff")
+    # The column sorts by code point. PostgreSQL takes no COLLATE inside a BETWEEN.
+    starts = (sets.specimen >= text) & (sets.specimen < text + "\U0010ffff")
     episodes = {
         row.episode
         for match in (sets.specimen == text, sets.patient == text, starts)

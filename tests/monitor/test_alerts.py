@@ -168,3 +168,9 @@ def test_the_service_tells_of_failed_qc_and_keeps_secrets_and_ids(bench):
     assert "S-77" not in str(posts)
     for path in [bench.folder / "serve.log", *bench.folder.glob("lisbridge.db*")]:
         assert b"secret-" not in path.read_bytes()
+
+
+def test_with_no_webhook_the_service_imports_no_httpx(bench):
+    with bench.serving({"PYTHONPROFILEIMPORTTIME": "1"}):
+        imported = (bench.folder / "serve.log").read_text()
+    assert "lisbridge.monitor.webhook" in imported and "httpx" not in imported

@@ -1,17 +1,22 @@
 """What QA looks for in the console."""
 
+import pytest
+
 from lisbridge.audit.checkpoints import checkpoint
 from lisbridge.store.alerts import set_alert
 from lisbridge.store.console import search_cases
-from tests.bench import CLEAR_CELL, on_both_databases, oru
+from tests.bench import CLEAR_CELL, oru
 
 
-@on_both_databases
-def test_the_start_of_an_id_is_found_whatever_the_collation(bench):
-    with bench.lab.database.write() as tx:
-        if tx.connection.dialect.name == "postgresql":  # in Czech, CH comes after H
-            czech = 'ALTER TABLE result_sets ALTER specimen TYPE text COLLATE "cs-x-icu"'
-            tx.connection.exec_driver_sql(czech)
+@pytest.mark.parametrize("czech", [False, True])
+def test_the_start_of_an_id_is_found_whatever_the_collation(bench, request, czech):
+    if czech:  # CH comes after H
+        server = request.getfixturevalue("postgresql")
+        locale = ("-T", "template0", "--locale-provider=icu", "--icu-locale=cs")
+        server.run(
+            "createdb", "-h", "127.0.0.1", "-p", str(server.port), "-U", "lab", *locale, "cs"
+        )
+        bench.config["database"] = f"postgresql://lab@127.0.0.1:{server.port}/cs"
     bench.send(*(oru(name, CLEAR_CELL) for name in ("CH-1", "C-2", "c-3", "D-4")))
     with bench.lab.database.read() as view:
         assert [row.specimen for row in search_cases(view, "C", 9, 0)] == ["C-2", "CH-1"]
