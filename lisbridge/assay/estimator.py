@@ -63,11 +63,14 @@ def from_sklearn(
 
     if not (name.strip() and platform.strip() and intended_use.strip()):
         raise LisbridgeError("A model needs a name, a platform and an intended use.")
+    fitted = getattr(fitted, "best_estimator_", fitted)  # of a grid search
     scaler, classifier = _steps(fitted)
     declared = _declared(inputs, fitted)
     centre = scaler.mean_.tolist() if scaler and scaler.with_mean else [0.0] * len(declared)
     spread = scaler.scale_.tolist() if scaler and scaler.with_std else [1.0] * len(declared)
     parameters = Parameters(title or name, intended_use, declared, centre, spread)
+    if unknown := (labels or {}).keys() - set(classifier.classes_):
+        raise LisbridgeError(f"`labels` has {unknown}, and the classes are {classifier.classes_}.")
     classes = tuple(str((labels or {}).get(c, c)) for c in classifier.classes_.tolist())
     if len(set(classes) - {AMBIGUOUS, ""}) < max(2, len(classes)):
         raise LisbridgeError(f"A model needs two or more distinct labels, other than {AMBIGUOUS}.")
@@ -87,6 +90,8 @@ def from_sklearn(
     if trained_on is None:
         _compare(assay, fitted, np.random.default_rng(0).normal(centre, spread, (99, len(centre))))
         return model
+    if hasattr(trained_on, "columns") and hasattr(fitted, "feature_names_in_"):
+        trained_on = trained_on.reindex(columns=fitted.feature_names_in_)
     values = np.asarray(trained_on, dtype=np.float64)
     if values.shape[1:] != (len(declared),) or not np.isfinite(values).all():
         raise LisbridgeError("`trained_on` needs a finite value for each input in each row.")

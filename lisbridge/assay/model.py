@@ -95,5 +95,5 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults=
         except (msgspec.DecodeError, RecursionError) as error:
             raise LisbridgeError(f"{path} is not a lisbridge model file: {error}.") from error
 
-    def save(self, path: Path) -> None:
-        path.write_bytes(self.encoded + b"\n")
+    def save(self, path: Path | str) -> None:
+        Path(path).write_bytes(self.encoded + b"\n")

@@ -67,7 +67,8 @@ def train(cohort: Cohort, training: Training) -> Fit:
     if unitless := [item.name for item in inputs if item.unit == UNSTATED]:
         notes.append(
             f"The cohort states no unit for {listed(unitless)}, so the model refuses a value that "
-            "has one, as an analyser's do. To serve it, train with headings like 'PLT (10*9/L)'."
+            "has one, as an analyser's do. To serve it, train with headings like 'PLT (10*9/L)', "
+            "or with --unit."
         )
     sizes = np.bincount(classes)
     if sizes.max() > 2 * sizes.min() and not options.balanced:

@@ -238,6 +238,6 @@ def test_a_slip_is_named(words, cause):
 
 def test_the_summary_says_why_cases_got_no_call():
     table = pd.read_csv(cohort(all_right(3)))
-    table.loc[:1, "miR-31"] = None
+    table.iloc[:2, 1] = None  # miR-221
     table.to_csv("cohort.csv", index=False)
-    assert "For 2 of them: No call: miR-31 was not" in run(f"validate {PUBLISHED} cohort.csv")
+    assert "For 2 of them: No call: miR-221 was not" in run(f"validate {PUBLISHED} cohort.csv")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -8,12 +9,13 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from lisbridge.assay import LisbridgeError, Scale, check_assay, from_sklearn
+from lisbridge.assay import LisbridgeError, Model, Scale, check_assay, from_sklearn
 from lisbridge.assay.registry import find_assay
 from tests.bench import Sent, oru
 from tests.plugins.cohorts import command, table
@@ -110,3 +112,14 @@ def test_the_example_in_the_manual(tmp_path, monkeypatch):
     file = table(tmp_path / "t.csv", {"S": {"Platelets (K/uL)": 350, "Mg (mmol/L)": 0.7}})
     (call,) = command("classify", "estimator", file, "--model", "platelets.json", "--demo")
     assert call["label"] == "malignant"
+
+
+def test_a_grid_search_and_a_whole_table_are_taken_as_a_user_has_them(tmp_path):
+    table = pd.DataFrame({"dx": ["a", "b"] * 6, "Mg": [1.0, 0.7] * 6, "PLT": [255, 511] * 6})
+    fitted = GridSearchCV(LogisticRegression(), {"C": [1]}).fit(table[["PLT", "Mg"]], table["dx"])
+    units = {"PLT": "10*9/L", "Mg": "mmol/L"}
+    about = {"name": "m", "platform": "core", "intended_use": "Research."}
+    from_sklearn(fitted, units, trained_on=table, **about).save(str(tmp_path / "m.json"))
+    assert Model.load(tmp_path / "m.json").ranges.limits["PLT"] == (8, 9)
+    with pytest.raises(LisbridgeError, match="`labels` has"):
+        from_sklearn(fitted, units, labels={0: "benign"}, **about)
