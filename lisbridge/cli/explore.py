@@ -46,7 +46,9 @@ def explore(
     as_json: Json = False,
 ) -> None:
     """Find markers, ratios, clusters and reference genes in a labelled cohort."""
-    from lisbridge.cohort import enrichment, explore, explore_report, page
+    from lisbridge.cohort import page
+    from lisbridge.cohort.exploration import enrichment, explore
+    from lisbridge.cohort.exploration.report import as_page
     from lisbridge.formats import export
 
     if out:
@@ -66,7 +68,7 @@ def explore(
     cohort = picker.load(files, reader, label)
     progress(*cohort.notes)
     found = explore.explore(cohort, question)
-    shown = explore_report.report(found, ", ".join(file.name for file in files))
+    shown = as_page(found, ", ".join(file.name for file in files))
     for name, table in found.tables().items() if out or as_json else ():
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         if out:

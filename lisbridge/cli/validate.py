@@ -163,8 +163,10 @@ def measure(
     """Prints the summary and writes the report."""
     from msgspec import json
 
-    from lisbridge.cohort import page, reference, validate, validate_report
-    from lisbridge.cohort.survival import FollowUp
+    from lisbridge.cohort import page
+    from lisbridge.cohort.validation import reference, validate
+    from lisbridge.cohort.validation.report import as_page
+    from lisbridge.cohort.validation.survival import FollowUp
 
     covariates = study.covariate or ()
     named = filter(None, (study.label, study.time, study.event, *covariates))
@@ -183,7 +185,7 @@ def measure(
     found, validation = validate.validate(assay, cohort, plan, study.platform, progress)
 
     source = described(study, picker, reader)
-    shown = validate_report.report(found, assay, validation, source, cohort.notes)
+    shown = as_page(found, assay, validation, source, cohort.notes)
     document = page.html(shown).encode() if study.report or study.record else b""
     if study.report:
         study.report.write_bytes(document)
@@ -196,7 +198,8 @@ def measure(
 
 def labelled(cohort: "Cohort", column: str, assay: "Assay", study: Study) -> "Cohort":
     """Keeps the specimens with no label, which may still have follow-up."""
-    from lisbridge.cohort import reference, sheets
+    from lisbridge.cohort import sheets
+    from lisbridge.cohort.validation import reference
 
     if not any(labels := sheets.labels(cohort.sheet[column])):
         raise LisbridgeError(f"No specimen has a {column}.")

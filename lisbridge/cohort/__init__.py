@@ -1,1 +1,1 @@
-"""Statistics and plots for training, validation and exploration."""
+"""Cohorts: reading them, training on them, and what validation and exploration share."""

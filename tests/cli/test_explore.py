@@ -9,7 +9,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from lisbridge.cli import app
-from lisbridge.cohort.differential import differential
+from lisbridge.cohort.exploration.differential import differential
 from lisbridge.errors import LisbridgeError
 from tests.support import SHARED, needs_shared
 

@@ -7,9 +7,9 @@ from sklearn import metrics
 
 from lisbridge.assay import Call
 from lisbridge.cohort import estimates
-from lisbridge.cohort.agreement import agreement
-from lisbridge.cohort.performance import performance, ranking
-from lisbridge.cohort.survival import FollowUp, survival
+from lisbridge.cohort.validation.agreement import agreement
+from lisbridge.cohort.validation.performance import performance, ranking
+from lisbridge.cohort.validation.survival import FollowUp, survival
 from lisbridge.errors import LisbridgeError
 
 # Freireich et al. 1963: weeks of remission on 6-mercaptopurine and on placebo; + is censored.

@@ -11,13 +11,14 @@ from lisbridge.assay import Assay, Call, Criteria
 from lisbridge.assay.criteria import Validation
 from lisbridge.assay.run import classify_sets
 from lisbridge.assay.training import Cohort
-from lisbridge.cohort.agreement import Agreement, agreement, replicates, words
 from lisbridge.cohort.baseline import baseline
 from lisbridge.cohort.estimates import Floats, Labels, Share, share
 from lisbridge.cohort.fingerprints import trained_on
-from lisbridge.cohort.judge import Finding, at_least, judge
-from lisbridge.cohort.learning import Step, learning_curve
-from lisbridge.cohort.performance import (
+from lisbridge.cohort.train import digest
+from lisbridge.cohort.validation.agreement import Agreement, agreement, replicates, words
+from lisbridge.cohort.validation.judge import Finding, at_least, judge
+from lisbridge.cohort.validation.learning import Step, learning_curve
+from lisbridge.cohort.validation.performance import (
     NO_CALL,
     NO_CLASS,
     Performance,
@@ -25,9 +26,8 @@ from lisbridge.cohort.performance import (
     performance,
     ranking,
 )
-from lisbridge.cohort.reference import one_per_patient
-from lisbridge.cohort.survival import FollowUp, Survival, survival
-from lisbridge.cohort.train import digest
+from lisbridge.cohort.validation.reference import one_per_patient
+from lisbridge.cohort.validation.survival import FollowUp, Survival, survival
 from lisbridge.errors import LisbridgeError
 from lisbridge.records import ResultSet
 

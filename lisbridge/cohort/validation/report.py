@@ -8,20 +8,20 @@ from importlib.metadata import version
 from lisbridge import clock
 from lisbridge.assay import Assay
 from lisbridge.assay.criteria import Validation
-from lisbridge.cohort import validate_plots as plots
-from lisbridge.cohort.agreement import Agreement
 from lisbridge.cohort.estimates import Share, p_text
-from lisbridge.cohort.learning import FOLDS, Step
 from lisbridge.cohort.page import Page, Plot, Section, Table
-from lisbridge.cohort.performance import NO_CALL, NO_CLASS, Performance, Ranking
-from lisbridge.cohort.survival import Cox, Survival
-from lisbridge.cohort.validate import Measurement, Miss
+from lisbridge.cohort.validation import plots
+from lisbridge.cohort.validation.agreement import Agreement
+from lisbridge.cohort.validation.learning import FOLDS, Step
+from lisbridge.cohort.validation.performance import NO_CALL, NO_CLASS, Performance, Ranking
+from lisbridge.cohort.validation.survival import Cox, Survival
+from lisbridge.cohort.validation.validate import Measurement, Miss
 
 MOST_MISSES = 25
 ODDS = "An odds ratio of 1 means that the call says nothing of the class; its interval is Woolf's."
 
 
-def report(
+def as_page(
     found: Measurement,
     assay: Assay,
     record: Validation,

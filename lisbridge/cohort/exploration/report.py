@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from lisbridge.cohort import explore_plots as plots
 from lisbridge.cohort.estimates import cross, p_text
-from lisbridge.cohort.explore import Comparison, Exploration, Question
+from lisbridge.cohort.exploration import plots
+from lisbridge.cohort.exploration.explore import Comparison, Exploration, Question
+from lisbridge.cohort.exploration.structure import COMPONENTS, MOST_SPECIMENS, MOST_VARIABLE
 from lisbridge.cohort.page import Page, Plot, Section, Table
-from lisbridge.cohort.structure import COMPONENTS, MOST_SPECIMENS, MOST_VARIABLE
 
 SHOWN = 10
 
 
-def report(found: Exploration, source: str) -> Page:
+def as_page(found: Exploration, source: str) -> Page:
     cohort = found.cohort
     sizes = ", ".join(f"{n} {label}" for label, n in Counter(cohort.labels.tolist()).most_common())
     notices = [

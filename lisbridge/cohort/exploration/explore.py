@@ -8,10 +8,17 @@ import numpy as np
 import pandas as pd
 
 from lisbridge.assay.training import Cohort
-from lisbridge.cohort.differential import differential, ratio_pairs, reference_genes
-from lisbridge.cohort.enrichment import GeneSets, enrichment, genes_of, symbols_of
 from lisbridge.cohort.estimates import Flags, Labels
-from lisbridge.cohort.structure import HeatMap, Selection, Structure, heat_map, select, structure
+from lisbridge.cohort.exploration.differential import differential, ratio_pairs, reference_genes
+from lisbridge.cohort.exploration.enrichment import GeneSets, enrichment, genes_of, symbols_of
+from lisbridge.cohort.exploration.structure import (
+    HeatMap,
+    Selection,
+    Structure,
+    heat_map,
+    select,
+    structure,
+)
 from lisbridge.errors import LisbridgeError, suggest
 from lisbridge.records import Scale
 

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from lisbridge.cohort.agreement import Agreement
 from lisbridge.cohort.canvas import GREY, canvas, dots, drawn, legend_below, line, short
 from lisbridge.cohort.estimates import Share
-from lisbridge.cohort.learning import Step
-from lisbridge.cohort.performance import Ranking
-from lisbridge.cohort.survival import Survival
+from lisbridge.cohort.validation.agreement import Agreement
+from lisbridge.cohort.validation.learning import Step
+from lisbridge.cohort.validation.performance import Ranking
+from lisbridge.cohort.validation.survival import Survival
 
 
 def percent_up(axes: Axes) -> None:

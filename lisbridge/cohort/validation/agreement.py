@@ -8,7 +8,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from lisbridge.assay import Call
 from lisbridge.cohort.estimates import Estimate, Labels, Share, Z, cross, share
-from lisbridge.cohort.performance import NO_CALL, NO_CLASS
+from lisbridge.cohort.validation.performance import NO_CALL, NO_CLASS
 
 
 class Agreement(Struct, frozen=True):

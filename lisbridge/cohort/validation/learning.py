@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from lisbridge.assay import Assay
 from lisbridge.assay.training import Cohort, Training
-from lisbridge.cohort.agreement import words
 from lisbridge.cohort.estimates import Share, share
 from lisbridge.cohort.folds import Rows, cross_validate, split
 from lisbridge.cohort.train import Recipe
+from lisbridge.cohort.validation.agreement import words
 from lisbridge.errors import LisbridgeError
 
 FOLDS = 5

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from lisbridge.assay import Criteria
 from lisbridge.cohort.estimates import Share
-from lisbridge.cohort.performance import Performance
-from lisbridge.cohort.survival import Survival
+from lisbridge.cohort.validation.performance import Performance
+from lisbridge.cohort.validation.survival import Survival
 
 
 class Finding(Struct, frozen=True):

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import dendrogram
 
 from lisbridge.cohort.canvas import COLOURS, GREY, canvas, dots, drawn, legend_below, short
 from lisbridge.cohort.estimates import Labels
-from lisbridge.cohort.structure import NO_CLUSTER, HeatMap, Structure
+from lisbridge.cohort.exploration.structure import NO_CLUSTER, HeatMap, Structure
 
 
 @drawn

@@ -1,0 +1,1 @@
+"""`validate`: a model measured against diagnoses, outcomes and criteria, and its report."""
