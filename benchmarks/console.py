@@ -17,10 +17,10 @@ from lisbridge.audit import accounts
 from lisbridge.audit.roles import Role
 from lisbridge.demo.lis import Analyser, Lis
 from lisbridge.pipeline import review, status
-from lisbridge.pipeline.lab import open_lab
+from lisbridge.pipeline.lab import open_lab, setup_of
 from lisbridge.pipeline.receive import Incoming, receive
 from lisbridge.service.stages import drain, pipeline
-from lisbridge.store.provenance import keep_model
+from lisbridge.store.provenance import keep_model, keep_setup
 from tests.support import eventually
 
 SPECIMENS = 100_000
@@ -41,9 +41,11 @@ def prepare(path: Path, specimens: int, password: str) -> tuple[str, list[str]]:
         with pipeline(lab) as stages:
             drain(lab.database, stages)
         review.resume(lab, "renal", "it is full", "benchmark")
-        unused = replace(lab.assays["renal"].assay.model, name="unused")
+        assay = lab.assays["renal"].assay
+        unused = replace(assay.model, name="unused")
         with lab.database.write() as tx:
             keep_model(tx, unused)
+            keep_setup(tx, setup_of("retired", assay), assay.model)
         accounts.add(lab, "admin", "Benchmark", Role.ADMIN, password, "benchmark")
         (old,), (held,) = status.results(lab, "S7"), status.held(lab, most=1)
         return lab.settings.console.url, [

@@ -28,14 +28,19 @@ OTHERS = (16, 17, 21, 22, 24, 25, 93, 100, 107, 122, 141, 143, 145, 155)
 CODES = [f"hsa-miR-{name}" for name in (*MARKERS, *OTHERS)]
 
 
+def values(number: int) -> list[str]:
+    draw = random.Random(number).lognormvariate
+    return [f"{draw(7, 2):.2f}" for _ in CODES]
+
+
 def message(number: int) -> bytes:
     """An ORU^R01 with 20 numeric OBX for the specimen S<number>. Its values are made up."""
-    draw = random.Random(number).lognormvariate
+    pairs = enumerate(zip(CODES, values(number), strict=True), 1)
     segments = [
         f"MSH|^~\\&|ARRAY|LAB|LISBRIDGE|LAB|20270102120000||ORU^R01|M{number}|P|2.5.1",
         f"PID|1||P{number}^^^LAB||SAMPLE^MADE UP||19600101|F",
         f"OBR|1|O{number}|S{number}|RENAL^Renal panel^L|||20270102080000{'|' * 18}F",
-        *(f"OBX|{n}|NM|{code}^^L||{draw(7, 2):.2f}||||||F" for n, code in enumerate(CODES, 1)),
+        *(f"OBX|{n}|NM|{code}^^L||{value}||||||F" for n, (code, value) in pairs),
     ]
     return "\r".join([*segments, ""]).encode()
 
@@ -55,7 +60,7 @@ def new_lab(lis_port: int = 0, **changes: Any) -> Iterator[tuple[Path, int]]:
             "renal": {
                 "plugin": "renal-subtype",
                 "model": "published-microarray",
-                "sources": ["arrays"],
+                "sources": list(changes.get("sources", ["arrays"])),
                 "release": "auto",
                 "send_to": ["lis"],
             }

@@ -3,11 +3,9 @@
 import time
 from collections.abc import Callable
 
-from benchmarks.labs import fill, message, new_lab
-from lisbridge.cohort.baseline import unmeasured
+from benchmarks.labs import fill, new_lab
 from lisbridge.monitor.jobs import jobs
 from lisbridge.pipeline.lab import open_lab
-from lisbridge.pipeline.validations import record_validation
 
 CALLS = 20_000
 
@@ -21,10 +19,6 @@ def cpu(work: Callable[[], object]) -> float:
 
 def measure() -> list[tuple[str, str, str]]:
     with new_lab() as (path, _), open_lab(path) as lab:
-        assay, source = lab.assays["renal"].assay, lab.settings.sources["arrays"]
-        formats = lab.configuration.formats
-        cohort = [source.read(message(CALLS + n), "", formats)[0] for n in range(400)]
-        record_validation(lab, assay.model, unmeasured(assay, "a", cohort), b"made up")
         steps = [step for step, _ in jobs(lab).values()]
         sum(map(cpu, steps))
         fill(path, CALLS)

@@ -52,6 +52,7 @@ class Conversation(socketserver.BaseRequestHandler):
 class Analyser:
     def __init__(self, port: int) -> None:
         self.link = socket.create_connection(("127.0.0.1", port), timeout=60)
+        self.link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, message: bytes) -> hl7_ack.Ack:
         self.link.sendall(frame(message))

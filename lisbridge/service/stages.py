@@ -16,6 +16,7 @@ from lisbridge.pipeline.classify import Classify
 from lisbridge.pipeline.deliver import Deliver
 from lisbridge.pipeline.lab import Lab, os_user
 from lisbridge.pipeline.read import Read
+from lisbridge.pipeline.retired import Retired
 from lisbridge.pipeline.worker import TooMany
 from lisbridge.service.nodes import Peers, signed
 from lisbridge.store import provenance, tables
@@ -49,6 +50,8 @@ def pipeline(lab: Lab) -> Iterator[list[Stage]]:
     with ExitStack() as stack:
         read, peers = Read(lab, configuration_id), Peers(lab)
         stages = [Stage("read", tables.unread, lambda: read.step(peers.readable()))]
+        if retired := Retired(lab):
+            stages.append(Stage("retired", tables.pending, retired.step))
         for name, entry in lab.assays.items():
             classify = stack.enter_context(closing(Classify(lab, entry, configuration_id)))
             stages.append(Stage(f"assay {name}", tables.pending, classify.step))

@@ -41,9 +41,10 @@ class Parcel(NamedTuple):
 earlier = outbox.alias("earlier")
 BLOCKED = exists().where(
     earlier.c.attempts > literal_column("0"),
-    earlier.c.destination == outbox.c.destination,
+    # Joined with '', or SQLite would walk the destination's whole queue for each report.
+    earlier.c.destination.concat(literal_column("''")) == outbox.c.destination,
     earlier.c.specimen == outbox.c.specimen,
-    earlier.c.report_id + literal_column("0") < outbox.c.report_id,  # "+ 0": not by this index
+    earlier.c.report_id < outbox.c.report_id,
     or_(earlier.c.due.is_(None), earlier.c.due > bindparam("now")),
 )
 DUE = (

@@ -52,7 +52,7 @@ events = Table(
     required("at", Int),
     required("kind"),
     required("actor"),
-    optional("specimen"),
+    optional("specimen", Bytewise),
     optional("patient"),
     optional("assay"),
     optional("detail"),
@@ -204,7 +204,7 @@ outbox = Table(
     required("attempts", Int),
     optional("due", Int),  # null once it is set aside
     optional("error"),
-    partial("outbox_failed", "destination", "specimen", where="attempts > 0"),
+    partial("outbox_failed", "specimen", where="attempts > 0"),
     sqlite_with_rowid=False,
 )
 suspensions = Table("suspensions", metadata, key("assay"), required("reason"))

@@ -12,6 +12,7 @@ revision = "0001"
 down_revision = None
 
 INT, BYTES = sa.BigInteger().with_variant(sa.Integer, "sqlite"), sa.LargeBinary
+BYTEWISE = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 REFUSAL = "the lisbridge record is append-only"
 
 
@@ -27,7 +28,7 @@ def upgrade() -> None:
         required("at", INT),
         required("kind"),
         required("actor"),
-        optional("specimen"),
+        optional("specimen", BYTEWISE),
         optional("patient"),
         optional("assay"),
         optional("detail"),
@@ -63,7 +64,7 @@ def upgrade() -> None:
         required("source"),
         required("platform"),
         required("namespace"),
-        required("specimen", sa.Text().with_variant(sa.Text(collation="C"), "postgresql")),
+        required("specimen", BYTEWISE),
         optional("patient"),
         required("role"),
         optional("episode", INT),
@@ -187,7 +188,7 @@ def upgrade() -> None:
         required("attempts", INT),
         optional("due", INT),
         optional("error"),
-        partial("outbox_failed", "destination", "specimen", where="attempts > 0"),
+        partial("outbox_failed", "specimen", where="attempts > 0"),
         sqlite_with_rowid=False,
     )
     op.create_table(
