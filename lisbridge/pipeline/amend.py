@@ -1,6 +1,6 @@
 """An admin's decisions on a specimen. Each is a record, and its cases are assembled anew."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from lisbridge.assay import names
@@ -11,13 +11,13 @@ from lisbridge.pipeline.history import History
 from lisbridge.pipeline.lab import Lab
 from lisbridge.pipeline.mend import Warrant
 from lisbridge.pipeline.supersede import mark
-from lisbridge.store import cases, former, inbox, tables
+from lisbridge.store import cases, former, inbox, overview, tables
 from lisbridge.store.bodies import Amendment, CaseState
 from lisbridge.store.transaction import Reader, to_json
 
 
 class Specimen(NamedTuple):
-    """The latest use of an id."""
+    """The latest use of an id, or an earlier one whose case is stuck."""
 
     id: str
     namespace: str | None = None
@@ -59,7 +59,7 @@ def settle(lab: Lab, specimen: Specimen, patient: str, warrant: Warrant) -> None
             raise LisbridgeError(f"Name one of its patients: {listed(list(known), ' or ')}.")
         return Amendment(warrant.why, settle=named[0])
 
-    amend(lab, specimen, warrant, "settled", decide)
+    amend(lab, specimen, warrant, "settled", decide, stuck=(CaseState.STOPPED,))
 
 
 def cancel(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
@@ -68,14 +68,16 @@ def cancel(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
     def decide(tx: Reader, past: History) -> Amendment:
         if not (row := cases.of_episodes(tx, assay, [past.episode]).get(past.episode)):
             raise LisbridgeError(f"{specimen.id} has no case of {lab.entry(assay).name}.")
-        unsignable = row.state == CaseState.HELD and assay not in lab.assays
-        if row.state not in (CaseState.WAITING, CaseState.STOPPED) and not unsignable:
+        if row.state not in stuck:
             raise LisbridgeError(
                 f"Only a case that waits or is stopped can be cancelled: {row.state}."
             )
         return Amendment(warrant.why, cancel=assay)
 
-    amend(lab, specimen, warrant, "cancelled", decide, assay)
+    stuck = [CaseState.WAITING, CaseState.STOPPED]
+    if assay not in lab.assays:
+        stuck.append(CaseState.HELD)  # nobody can sign it
+    amend(lab, specimen, warrant, "cancelled", decide, assay, stuck)
 
 
 def reclassify(lab: Lab, specimen: Specimen, assay: str, warrant: Warrant) -> None:
@@ -91,10 +93,14 @@ def amend(
     kind: str,
     decide: Callable[[Reader, History], Amendment],
     assay: str | None = None,
+    stuck: Container[str] = (),
 ) -> None:
     firsts = {lab.configuration.lineage(name)[0] for name in lab.assays}
     with lab.database.write(warrant.actor) as tx:
-        [past] = history.of_episodes(tx, [latest_episode(tx, specimen)])
+        uses = episodes_of(tx, specimen)
+        rows = [row for row in overview.cases_of(tx, specimen.id) if assay in (None, row.assay)]
+        in_need = uses & {row.episode for row in rows if row.state in stuck}
+        [past] = history.of_episodes(tx, [max(in_need or uses)])
         values = (past.episode, to_json(decide(tx, past)))
         tx.record(kind, tables.amendments, values, specimen.id, None, assay)
         retired = former.removed(tx, "assays", lab.assays)
@@ -102,14 +108,11 @@ def amend(
             tx.add(tables.pending, name, past.episode)
 
 
-def latest_episode(tx: Reader, specimen: Specimen) -> int:
-    uses = sorted(inbox.uses(tx, [specimen.id]), key=lambda use: use.episode)
-    latest = {use.namespace: use.episode for use in uses}
-    if not latest:
+def episodes_of(tx: Reader, specimen: Specimen) -> set[int]:
+    uses = inbox.uses(tx, [specimen.id])
+    if not (namespaces := sorted({use.namespace for use in uses})):
         raise LisbridgeError(f"There is no specimen '{specimen.id}'.")
-    if specimen.namespace is None and len(latest) == 1:
-        return uses[-1].episode
-    if specimen.namespace not in latest:
-        fix = suggest(specimen.namespace or "", map(repr, latest))
+    if specimen.namespace not in namespaces and (specimen.namespace is not None or namespaces[1:]):
+        fix = suggest(specimen.namespace or "", map(repr, namespaces))
         raise LisbridgeError(f"Say with --namespace which {specimen.id} you mean. {fix}")
-    return latest[specimen.namespace]
+    return {use.episode for use in uses if specimen.namespace in (None, use.namespace)}

@@ -3,7 +3,6 @@
 This is a pure function of the record, so a repeat changes nothing and any call can be replayed.
 """
 
-from collections import defaultdict
 from datetime import datetime
 
 from msgspec import Struct
@@ -12,7 +11,8 @@ from msgspec.structs import replace
 from lisbridge import clock
 from lisbridge.assay import Call, Case, Need
 from lisbridge.assay.measure import Panel, listed, no_call
-from lisbridge.pipeline.history import MOST_GATHERED, History, patients_of, time_of
+from lisbridge.pipeline.gather import MOST_GATHERED, by_episode, time_of
+from lisbridge.pipeline.history import History, patients_of
 from lisbridge.pipeline.orders import called_off, has_code, standing_orders
 from lisbridge.pipeline.supersede import FINAL, Standing, mark, standing_values
 from lisbridge.records import Order, Patient
@@ -74,13 +74,13 @@ class Assembler:
             patients = patients_of(s for s in members if s.episode in used)
         order = self.order(own, sets, origins)
 
+        platforms = tuple(sorted({s.platform for s in origins}))
         doubts = doubts_about(values)
         doubts += [
             f"An admin stepped in: {a.content.reason}" for a in rulings if self.binds(a, usable)
         ]
         if order and called_off(order, sets):
             doubts.append("Its order was cancelled.")
-        platforms = tuple(sorted({s.platform for s in origins}))
         if len(platforms) > 1 and not self.settings.gather:
             doubts.append(f"The inputs come from several platforms: {listed(platforms)}.")
         assembly = Assembly(
@@ -154,7 +154,7 @@ class Assembler:
         """The order's own sets, and the same patient's specimens from around that time."""
         wanted = {(patient.id, patient.authority) for patient in patients}
         standing, ever = by_episode(sets), by_episode(history.sets)
-        time = {episode: time_of(standing[episode] + ever[episode]) for episode in ever}
+        time = {e: time_of(standing[e] + ever[e], history.arrived.get(e, 0)) for e in ever}
         near = {
             episode
             for episode in ever
@@ -162,13 +162,6 @@ class Assembler:
             and any((p.id, p.authority) in wanted for p in patients_of(standing[episode]))
         }
         return [s for s in sets if s.episode in near or s.episode == history.episode]
-
-
-def by_episode(sets: list[StoredSet]) -> dict[int, list[StoredSet]]:
-    episodes = defaultdict(list)
-    for stored in sets:
-        episodes[stored.episode].append(stored)
-    return episodes
 
 
 def doubts_about(values: dict[str, Standing]) -> list[str]:

@@ -1,19 +1,16 @@
 """All that is on record about a case, and whose specimen it is."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lisbridge import clock
-from lisbridge.pipeline.orders import has_code
+from lisbridge.pipeline.gather import Chart
 from lisbridge.records import Patient
 from lisbridge.settings.sections import AssaySettings
-from lisbridge.store import inbox
+from lisbridge.store import inbox, mending
 from lisbridge.store.bodies import StoredAmendment, StoredSet
 from lisbridge.store.transaction import Reader
-
-MOST_GATHERED = 500  # specimens of one patient around one order
 
 
 class History(NamedTuple):
@@ -22,6 +19,7 @@ class History(NamedTuple):
     episode: int  # the case's own: its specimen's, or its order's
     sets: list[StoredSet]
     amendments: list[StoredAmendment]
+    arrived: Mapping[int, int] = {}  # of each gathered episode's first message
     crowded: int = 0  # where there are too many to gather: the patient's latest record
 
     @property
@@ -31,7 +29,8 @@ class History(NamedTuple):
     def until(self, seen: int) -> "History":
         sets = [s for s in self.sets if s.id <= seen]
         amendments = [a for a in self.amendments if a.id <= seen]
-        return History(self.episode, sets, amendments, self.crowded * (self.crowded <= seen))
+        crowded = self.crowded if self.crowded <= seen else 0
+        return self._replace(sets=sets, amendments=amendments, crowded=crowded)
 
     def standing(self) -> list[StoredSet]:
         """In order of receipt, without earlier readings or what an admin ruled out."""
@@ -78,7 +77,9 @@ def connected(tx: Reader, new: list[History]) -> list[History]:
         ids = {s.content.patient.id for history in new for s in history.sets if s.content.patient}
         others = inbox.episodes_of_patients(tx, list(ids)) - {history.episode for history in known}
         new = of_episodes(tx, list(others))
-    return known
+    first = {history.episode: min(history.sets).message_id for history in known}
+    received = mending.received(tx, list(first.values()))
+    return [h._replace(arrived={h.episode: received[first[h.episode]]}) for h in known]
 
 
 def by_order(episodes: list[History], assay: AssaySettings) -> list[History]:
@@ -89,75 +90,28 @@ def by_order(episodes: list[History], assay: AssaySettings) -> list[History]:
         named = {s.content.patient.id for s in history.sets if s.content.patient}
         for patient in named or [history.episode]:
             by_patient[patient].append(history)
+    arrived = {episode: history.arrived[episode] for episode, history in whole.items()}
+    window = clock.span(assay.gather or assay.patience)
     members: dict[int, set[int]] = defaultdict(set)
     crowded: dict[int, History] = {}
     for histories in by_patient.values():
-        chart = Chart(histories, clock.span(assay.gather or assay.patience))
-        for episode in ordering_episodes(histories, assay.orders):
-            if around := chart.around(whole[episode]):
+        chart = Chart([stored for history in histories for stored in history.sets], arrived)
+        latest = max(history.latest for history in histories)
+        for episode in chart.ordered(assay.orders):
+            if around := chart.around(episode, window):
                 members[episode] |= around
             else:
-                crowded[episode] = whole[episode]._replace(crowded=chart.latest)
+                crowded[episode] = whole[episode]._replace(crowded=latest)
     found = {
         episode: History(
             episode,
             sorted(s for member in around for s in whole[member].sets),
             sorted(a for member in around for a in whole[member].amendments),
+            arrived,
         )
         for episode, around in members.items()
     }
     return list((found | crowded).values())
-
-
-class Chart:
-    """One patient's episodes, by time and by order number."""
-
-    def __init__(self, histories: list[History], window: int) -> None:
-        self.window = window
-        self.latest = max(history.latest for history in histories)
-        self.timeline = sorted((time, h.episode) for h in histories for time in times(h))
-        self.by_number: dict[str, set[int]] = defaultdict(set)
-        for stored in (s for history in histories for s in history.sets):
-            for order in stored.content.orders:
-                # A cancellation with no number can mean any order.
-                for number in {order.placer, order.filler} - {""} or [""] * order.cancelled:
-                    self.by_number[number].add(stored.episode)
-
-    def around(self, own: History) -> set[int] | None:
-        """Those that may lie within the window, or speak of its orders. None if too many do."""
-        orders = (order for stored in own.sets for order in stored.content.orders)
-        numbers = {"", *(number for order in orders for number in (order.placer, order.filler))}
-        found = {episode for number in numbers for episode in self.by_number.get(number, ())}
-        for time in times(own):
-            first = bisect_left(self.timeline, time - self.window, key=lambda entry: entry[0])
-            last = bisect_right(self.timeline, time + self.window, key=lambda entry: entry[0])
-            if last - first > MOST_GATHERED:
-                return None
-            found.update(episode for _, episode in self.timeline[first:last])
-        return found
-
-
-def time_of(sets: Sequence[StoredSet]) -> int:
-    """When a specimen was collected, or else when it was first heard of."""
-    collected = next((s.content.collected for s in sets if s.content.collected), None)
-    return clock.instant(collected) if collected else min(s.at for s in sets)
-
-
-def times(episode: History) -> set[int]:
-    """Each time that the specimen has had, as its messages came and were read again."""
-    dated = (stored for stored in episode.sets if stored.content.collected)
-    return {time_of([stored]) for stored in (min(episode.sets), *dated)}
-
-
-def ordering_episodes(histories: list[History], codes: Sequence[str]) -> set[int]:
-    """Where each order first appeared. One order may be repeated on several specimens."""
-    first: dict[tuple[str, str | int], int] = {}
-    for stored in sorted(s for history in histories for s in history.sets):
-        authority = stored.content.patient.authority if stored.content.patient else ""
-        for order in stored.content.orders:
-            if has_code(order, codes):
-                first.setdefault((authority, order.number or stored.episode), stored.episode)
-    return set(first.values())
 
 
 def patients_of(sets: Iterable[StoredSet]) -> list[Patient]:

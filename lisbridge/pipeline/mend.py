@@ -27,7 +27,7 @@ class Warrant(NamedTuple):
 def reprocess(lab: Lab, message_ids: Sequence[int], warrant: Warrant) -> int:
     """Reads messages again under the present configuration, whether or not they were readable."""
     with lab.database.write(warrant.actor) as tx:
-        if unknown := set(message_ids) - mending.existing(tx, message_ids):
+        if unknown := set(message_ids) - mending.received(tx, message_ids).keys():
             raise LisbridgeError(f"There is no message {min(unknown)}. See `lisbridge status`.")
         if refused := mending.refused(tx, message_ids):
             raise LisbridgeError(

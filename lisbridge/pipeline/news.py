@@ -20,8 +20,10 @@ ASSEMBLY_KEYS = ("plugin", "model", "release", "when", "orders", "gather", "pati
 
 
 class Hindsight:
-    """Assembles a case as its call was assembled, so that a correction is noticed whatever has
-    since become of the assay's sources, orders and model. Today's sources count as well."""
+    """Assembles a case with the inputs and settings of its call, and today's sources as well.
+
+    So a correction is noticed whatever has since become of the assay's model, orders or sources.
+    """
 
     def __init__(self, sources: Sequence[str]) -> None:
         self.sources = sources
@@ -42,6 +44,8 @@ class Hindsight:
         self, tx: Reader, call: StoredCall, past: History, seen: int, now: int
     ) -> Assembly | None:
         """The case as it stands, if what the call rested on has changed since `seen`."""
+        if past.latest <= seen:
+            return None
         assembler = self.assembler(tx, call.setup_id, call.configuration_id)
         old, new = assembler.assemble(past.until(seen), now), assembler.assemble(past, now)
         return new if old.substance != new.substance else None
@@ -68,35 +72,46 @@ class News:
         calls = cases.fetch_calls(tx, [row.call_id for row in rows.values() if row.call_id])
         found = []
         for episode, past in histories.items():
-            if episode in behind:
-                continue
-            new, row = self.assembler.assemble(past, now), rows.get(episode)
-            if self.when:
-                new = self.on_premise(new, premises.get(episode))
-            if episode < self.since and not (new.asked or (row and row.report_id)):
-                # Under a former name, the assay may have reported on it.
-                new = new.doubted("The specimen came before this assay was configured.")
-            if not row:
-                found += [new] * new.relevant
-                continue
-            call = calls.get(row.call_id or 0)
-            if call and row.report_id:
-                new = readdressed(new, call, past)
-            if not call or row.state not in CALLED:
-                found += [new] * ((row.state, row.note, row.due) != (new.state, new.note, new.due))
-            elif change := self.hindsight.change(tx, call, past, row.seen, now):
-                found.append(new.doubted(*change.doubts))
-            elif misdirected(new, call, row) or self.undermined(row, premises.get(episode)):
+            row = rows.get(episode)
+            call = calls.get(row.call_id or 0) if row else None
+            if episode not in behind and (
+                new := self.of(tx, past, row, call, premises.get(episode), now)
+            ):
                 found.append(new)
         return found, premises
+
+    def of(
+        self,
+        tx: Reader,
+        past: History,
+        row: CaseRow | None,
+        call: StoredCall | None,
+        premise: CaseRow | None,
+        now: int,
+    ) -> Assembly | None:
+        """The case as it now stands, or None if nothing that matters has changed."""
+        new = self.on_premise(self.assembler.assemble(past, now), premise)
+        if row and call and row.report_id:
+            new = readdressed(new, call, past)
+        elif past.episode < self.since and not new.asked:
+            # Under a former name, the assay may have reported on it.
+            new = new.doubted("The specimen came before this assay was configured.")
+        if not row:
+            return new if new.relevant else None
+        if not call or row.state not in CALLED:
+            return None if (row.state, row.note, row.due) == (new.state, new.note, new.due) else new
+        if change := self.hindsight.change(tx, call, past, row.seen, now):
+            return new.doubted(*change.doubts)
+        return new if misdirected(new, call, row) or self.undermined(row, premise) else None
 
     def on_premise(self, new: Assembly, premise: CaseRow | None) -> Assembly:
         if not self.when or new.state not in (None, CaseState.WAITING):
             return new
-        never = premise and premise.state == CaseState.IDLE and not self.assembler.settings.orders
-        if not (never or (premise and premise.state in CALLED)):
+        # Only a case that was ordered keeps waiting for a premise that does not apply.
+        decided = CALLED if self.assembler.settings.orders else (*CALLED, CaseState.IDLE)
+        if not premise or premise.state not in decided:
             return new.halted(CaseState.WAITING, f"a call from {self.when.assay}")
-        if premise and premise.label == self.when.label:
+        if premise.label == self.when.label:
             return new
         return new.halted(CaseState.IDLE, f"{self.when.assay} is not {self.when.label}")
 

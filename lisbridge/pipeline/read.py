@@ -47,11 +47,11 @@ class Read:
         read = [(m, sets) for m in batch if isinstance(sets := outcomes.get(m.id), list)]
         bodies = {m.id: [inbox.encode_set(content) for content in sets] for m, sets in read}
         specimens = {content.specimen for _, sets in read for content in sets}
+        specimens |= {old.content.specimen for old in earlier}
         before: dict[int, set[int]] = defaultdict(set)  # the episodes of earlier readings
         for old in earlier:
             if old.episode:
                 before[old.message_id].add(old.episode)
-                specimens.add(old.content.specimen)
 
         with self.lab.database.write() as tx:
             inbox.mark_read(tx, list(outcomes))
@@ -67,9 +67,7 @@ class Read:
                     self.reassign(tx, message, [use_of[episode] for episode in were], joined)
             for message in batch:
                 if isinstance(problem := outcomes.get(message.id), str):
-                    set_aside(
-                        tx, message.id, NAMES_A_CONTROL * self.names_control(message) + problem
-                    )
+                    set_aside(tx, message.id, self.warning(message) + problem)
         return True
 
     def outcomes(self, batch: list[Message]) -> dict[int, list[ResultSet] | str]:
@@ -138,10 +136,11 @@ class Read:
         named = any(assay.names_control(content.specimen) for assay in self.controlled)
         return Role.CONTROL if content.control or named else Role.PATIENT
 
-    def names_control(self, message: Message) -> bool:
-        """Whether a message that cannot be read may hold a control that failed."""
+    def warning(self, message: Message) -> str:
+        """Of a message that cannot be read: it may hold a control that failed."""
         controls = (c for assay in self.controlled if assay.qc for c in assay.qc.controls)
-        return any(c.specimen.encode().lower() in message.body.lower() for c in controls)
+        named = any(c.specimen.encode().lower() in message.body.lower() for c in controls)
+        return NAMES_A_CONTROL if named else ""
 
     def interested(self, source: str, episode: int, set_id: int, orders: bool) -> set[str]:
         """Values count only from an assay's own sources, but identity and orders from any."""

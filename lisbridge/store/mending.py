@@ -23,9 +23,10 @@ def messages_of(tx: Reader, specimen: str) -> list[int]:
     return sorted({row.message_id for row in tx.rows(query)})
 
 
-def existing(tx: Reader, message_ids: Sequence[int]) -> set[int]:
-    query = select(messages.c.id).where(messages.c.id.in_(KEYS))
-    return {row.id for row in tx.among(query, message_ids)}
+def received(tx: Reader, message_ids: Sequence[int]) -> dict[int, int]:
+    """When each of these messages arrived, if there is such a one."""
+    query = select(messages.c.id, messages.c.at).where(messages.c.id.in_(KEYS))
+    return dict(tx.among(query, message_ids))
 
 
 def refused(tx: Reader, message_ids: Sequence[int]) -> set[int]:

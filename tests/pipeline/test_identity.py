@@ -4,7 +4,7 @@ import hl7
 import pytest
 
 from lisbridge import clock
-from lisbridge.pipeline import amend, history, mend
+from lisbridge.pipeline import amend, gather, mend
 from tests.bench import CLEAR_CELL, MIRNAS, PAPILLARY, on_both_databases, oru
 
 pytestmark = on_both_databases
@@ -68,6 +68,10 @@ def test_a_year_later_only_the_same_patients_correction_joins(bench, monkeypatch
     bench.send(oru("S1", PAPILLARY, "C"), oru("S2", REST))
     assert bench.sent == [("S1", "clear_cell", "F"), ("S1", "papillary", "C")]
     assert [item.name for item in bench.status("waiting")] == ["S2", "S2"]
+    for _ in range(2):
+        amend.cancel(bench.lab, amend.Specimen("S2"), "renal", WHY)
+        bench.drain()
+    assert not bench.status("waiting")
 
 
 def test_a_correction_finds_its_patient_though_the_id_is_in_use_again(bench, monkeypatch):
@@ -189,11 +193,14 @@ class TestGathering:
         bench.send(oru("A", {MIRNAS[5]: 410}, "C"))
         assert (bench.sent, bench.results()[0].state) == ([], "held")
 
-    def test_a_specimen_read_again_keeps_its_day(self, bench, monkeypatch):
-        bench.send(oru("B", REST))
+    @pytest.mark.parametrize("read_before", [True, False])
+    def test_a_specimen_read_late_keeps_its_day(self, bench, monkeypatch, read_before):
+        [message] = bench.store(oru("B", REST))
+        if read_before:
+            bench.drain()
         wait(monkeypatch, 7)
         bench.send(order("A"), oru("A", HALF))
-        mend.reprocess_specimen(bench.lab, "B", WHY)
+        mend.reprocess(bench.lab, [message], WHY)
         bench.drain()
         assert bench.sent == []
 
@@ -204,7 +211,7 @@ class TestGathering:
         assert [report.status for report in bench.sent] == ["F", "W"]
 
     def test_too_many_specimens_stop_the_case(self, bench, monkeypatch):
-        monkeypatch.setattr(history, "MOST_GATHERED", 2)
+        monkeypatch.setattr(gather, "MOST_GATHERED", 2)
         bench.send(order("A"), oru("A", HALF), oru("B", REST), oru("C", {"unused": 1}))
         assert [report.status for report in bench.sent] == ["F", "W"]
         assert "specimens around the order" in bench.status("stopped")[0].reason
