@@ -30,8 +30,9 @@ class Panel:
     def match(self, observations: Iterable[Observation]) -> dict[str, list[Observation]]:
         """The observations that the assay uses, by input. Several for one are replicates."""
         matched: dict[str, list[Observation]] = {}
+        name_of = self.name_of
         for observation in observations:
-            if name := self.name_of(observation.code):
+            if name := name_of(observation.code):
                 matched.setdefault(name, []).append(observation)
         return matched
 
@@ -60,8 +61,11 @@ class Panel:
 
     def case_of(self, result_set: ResultSet) -> Case | Call:
         """As `case`, where one result set is all there will ever be: a row of a file."""
-        standing = (o for o in result_set.observations if o.status is not Status.WITHDRAWN)
-        found = {name: (group, result_set) for name, group in self.match(standing).items()}
+        found = {
+            name: (standing, result_set)
+            for name, group in self.match(result_set.observations).items()
+            if (standing := [o for o in group if o.status is not Status.WITHDRAWN])
+        }
         case = self.case(found)
         if isinstance(case, Call) and (cause := self.near_miss(found, result_set.observations)):
             return no_call([cause])

@@ -36,7 +36,7 @@ def survey(result_sets: Sequence[ResultSet]) -> tuple[list[str], list[str]]:
     """The numeric columns, each in its first spelling, and those that hold mostly text."""
     observations = [o for result_set in result_sets for o in result_set.observations]
     numbers = Counter(o.code for o in observations if o.value is not None)
-    texts = Counter(o.code for o in observations if o.state is State.TEXT)
+    texts = Counter(o.code for o in observations if o.value is None and o.state is State.TEXT)
     numeric: dict[str, str] = {}
     textual = []
     for code in dict.fromkeys(o.code for o in observations):

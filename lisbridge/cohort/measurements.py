@@ -22,11 +22,12 @@ def table(
     places = {names.key(feature): place for place, feature in enumerate(features)}
     place_of = cache(lambda code: places.get(names.key(code)))
     unit_of: dict[int, str] = {}
+    withdrawn = Status.WITHDRAWN  # looked up once, and not for each of a million values
     values = np.full((len(result_sets), len(features)), np.nan)
     for row, result_set in zip(values, result_sets, strict=True):
         at, numbers = [], []
         for o in result_set.observations:
-            if o.value is None or o.status is Status.WITHDRAWN:
+            if o.value is None or o.status is withdrawn:
                 continue
             if (place := place_of(o.code)) is not None:
                 unit = unit_of.setdefault(place, o.unit)
