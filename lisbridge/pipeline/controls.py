@@ -16,7 +16,8 @@ from lisbridge.assay.measure import Panel, combine, describe, listed
 from lisbridge.assay.units import Unusable
 from lisbridge.pipeline.receive import tidy
 from lisbridge.pipeline.runs import Problem, Runs
-from lisbridge.records import Observation, ResultSet, State, Status
+from lisbridge.pipeline.supersede import is_pending
+from lisbridge.records import Observation, ResultSet, Status
 from lisbridge.settings.load import Entry
 from lisbridge.settings.monitoring import Control, Qc
 from lisbridge.store import alerts, chain, controls, watches
@@ -185,7 +186,3 @@ class Controls:
         if (value := combine(self.panel.inputs[name], replicates, content.scale)) is None:
             raise Unusable(describe(replicates[0]))
         return value
-
-
-def is_pending(observation: Observation) -> bool:
-    return observation.state is State.MISSING and observation.status is Status.PRELIMINARY

@@ -113,9 +113,7 @@ def status(lab: Lab, most: int | None = None) -> list[Item]:
             for m in overview.unreadable(view, most)
         ]
         for p in overview.undelivered(view, most):
-            kind, reason = (
-                "undeliverable" if p.due is None else "retrying",
-                f"{p.destination}: {p.error}",
-            )
+            kind = "undeliverable" if p.due is None else "retrying"
+            reason = f"{p.destination}: {p.error}"
             items.append(Item(kind, p.specimen, reason, p.report_id, p.assay, time(p.at)))
     return items

@@ -78,9 +78,13 @@ def statement(replicates: list[Observation], origin: StoredSet) -> Standing | No
     live = [o for o in replicates if o.status is not Status.WITHDRAWN]
     if not live:
         return Standing([], Status.WITHDRAWN, origin)
-    if all(o.state is State.MISSING and o.status is Status.PRELIMINARY for o in live):
+    if all(map(is_pending, live)):
         return None
     return Standing(live, min((o.status for o in live), key=CAUTION.index), origin)
+
+
+def is_pending(observation: Observation) -> bool:
+    return observation.state is State.MISSING and observation.status is Status.PRELIMINARY
 
 
 def successor(item: Input, old: Standing, new: Standing) -> Standing:

@@ -85,6 +85,7 @@ def test_the_lis_ends_with_what_the_analyser_last_said(bench, seed):
                 case 0:
                     bench.store(draw.choice(specimen.messages))
                 case 1:
+                    bench._stages[0].step()  # only a message that was read names its specimen
                     mend.reprocess_specimen(bench.lab, specimen.name, WHY)
                 case 2 | 3:
                     bench.drain()
@@ -104,4 +105,4 @@ def test_the_lis_ends_with_what_the_analyser_last_said(bench, seed):
                 bench.drain()
                 lis_holds(bench, shown)
                 check(bench, specimen, shown)
-    assert len(set(shown.values())) > 1
+    assert len(shown) > 3
