@@ -1,14 +1,13 @@
 """Runs a plugin in a process of its own, so that a hang or a crash costs only the case at fault."""
 
-import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import Any
+from multiprocessing.connection import Connection, Pipe
 
 from msgspec import DecodeError, msgpack
 
@@ -37,7 +36,7 @@ class Worker:
         self.arguments = (assay.name, assay.model.encoded, assay.options.model_dump())
         self.version = assay.version
         self.seconds = seconds
-        self.running: tuple[BaseProcess, Connection] | None = None
+        self.running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self.offered = 1
         self.suspects = 0
 
@@ -85,51 +84,57 @@ class Worker:
         """A worker that cannot start is no fault of any case: they stay queued."""
         if self.running:
             return self.running[1]
-        context = multiprocessing.get_context("spawn")
-        pipe, far_end = context.Pipe()
-        process = context.Process(target=serve, args=(far_end,), daemon=True)
-        process.start()
-        far_end.close()
+        pipe, far_end = Pipe()
+        with far_end:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(far_end.fileno())],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                pass_fds=[far_end.fileno()],
+                process_group=0,  # out of reach of Ctrl-C: the service decides when it ends
+                stdin=subprocess.PIPE,
+                # What a plugin prints might be a patient's, and our streams are the service's log.
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
         self.running = process, pipe
         problem = "did not start"
         with suppress(EOFError, OSError):
-            pipe.send(self.arguments)
-            if pipe.poll(START_SECONDS):
-                if pipe.recv() == self.version:
-                    return pipe
-                problem = "found another version of the plugin installed. Restart the service"
+            pipe.send((self.version, self.seconds, *self.arguments))
+            if pipe.poll(START_SECONDS) and not (problem := pipe.recv()):
+                return pipe
         self.close()
         raise LisbridgeError(f"The worker process of {self.arguments[0]} {problem}.")
 
     def close(self) -> None:
         running, self.running = self.running, None
         if running:
-            running[0].kill()
-            running[0].join()
+            with running[0] as process, running[1]:
+                process.kill()
 
 
 def serve(pipe: Connection) -> None:
-    # The service decides when its workers end, and they never outlive it.
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    end_with_parent()
+    version, seconds, plugin, model, options = pipe.recv()
     try:
-        plugin, model, options = pipe.recv()
         assay = find_assay(plugin).bind(Model.decode(model), options)
-        # What a plugin prints might be a patient's, and these streams are the service's log.
-        for stream in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        pipe.send(assay.version)
-        while True:
-            cases = msgpack.decode(pipe.recv_bytes(), type=list[Case])
-            pipe.send_bytes(msgpack.encode(run.classify(assay, cases)))
-    except (EOFError, BrokenPipeError):
-        return
+    except LisbridgeError as error:
+        return pipe.send(f"did not start: {str(error).rstrip('.')}")
+    if assay.version != version:
+        return pipe.send("found another version of the plugin installed. Restart the service")
+    pipe.send("")
+    while True:
+        cases = msgpack.decode(pipe.recv_bytes(), type=list[Case])
+        signal.alarm(round(seconds) + 5)  # ends even a hang in C code, should the service be gone
+        calls = run.classify(assay, cases)
+        signal.alarm(0)
+        pipe.send_bytes(msgpack.encode(calls))
 
 
-def end_with_parent() -> None:
-    def watch(parent: Any) -> None:
-        parent.join()
-        os._exit(0)
+def end_with_the_service() -> None:
+    """Our input closes when it dies, and a plugin that hangs must not outlive it."""
+    os.read(0, 1)
+    os._exit(0)
 
-    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()
+
+if __name__ == "__main__":
+    threading.Thread(target=end_with_the_service, daemon=True).start()
+    serve(Connection(int(sys.argv[1])))

@@ -9,6 +9,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -17,7 +18,6 @@ from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
 from lisbridge.errors import LisbridgeError
-from lisbridge.pipeline.worker import end_with_parent
 from lisbridge.service.nodes import signed
 from lisbridge.service.stages import STOP_SECONDS, harmless
 from lisbridge.store.alerts import set_alert
@@ -94,7 +94,11 @@ def work(database: Database, name: str, job: Job, again: bool) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise SystemExit
 
-    end_with_parent()
+    def end_with(keeper: BaseProcess) -> None:
+        keeper.join()
+        os._exit(0)
+
+    threading.Thread(target=end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
     database.after_fork()
     try:
         signal.signal(signal.SIGTERM, stop)

@@ -48,16 +48,20 @@ def test_yaml_loads(block, tmp_path, monkeypatch):
     assert Lab(path).assays
 
 
+def commands(block):
+    """The words after each `lisbridge`."""
+    lines = re.findall(r"(?m)(?:^ *|bin/|&& )lisbridge ([^|>&\n]*)", block.replace("\\\n", " "))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
 @pytest.mark.parametrize("block", blocks("sh"))
 def test_commands_parse(block):
-    for line in re.findall(
-        r"(?m)(?:^|bin/|\| |&& )lisbridge ([^|>&\n]*)", block.replace("\\\n", " ")
-    ):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+    for words in commands(block):
+        command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         _, left, _ = command.make_parser(typer.Context(command)).parse_args(words)
-        assert not left, line
+        assert not left, block
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -13,14 +13,8 @@ from lisbridge.sources.sql_settings import SqlSettings
 from lisbridge.store.lis import Lis, LisFailure
 from tests.bench import CLEAR_CELL
 from tests.certificates import Authority
-from tests.lis_database import SOURCE, Polling, lis_database, on_every_lis
+from tests.lis_database import SOURCE, Polling, on_every_lis
 from tests.support import free_port
-
-
-@pytest.fixture
-def db(request, tmp_path):
-    with lis_database(request, tmp_path) as made:
-        yield made
 
 
 def settings(url="sqlite:///lis.db", **changes):

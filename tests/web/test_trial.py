@@ -73,7 +73,7 @@ def test_a_trial_runs_in_a_worker_under_the_time_limit(bench, console, monkeypat
     bench.config["assays"]["renal"]["time_limit"] = "100ms"
     answer = console.person("viewer").submit(URL, **typed(CLEAR_CELL))
     assert "gave no answer within 0.1 s" in answer.text
-    assert [process.is_alive() for process in started] == [False]
+    assert [process.poll() is None for process in started] == [False]
 
 
 def test_ratios_are_drawn_by_their_fold_from_the_threshold():
