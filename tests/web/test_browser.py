@@ -41,6 +41,7 @@ def page(bench):
 
 
 def log_in(bench, page, role):
+    expect(page.get_by_label("User name")).to_be_focused()
     page.get_by_label("User name").fill(add_account(bench.lab, role))
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Log in").click()
