@@ -19,7 +19,7 @@ from lisbridge.store import alerts, validations, watched, watches
 from lisbridge.store.transaction import Reader
 from lisbridge.store.watched import Sighting
 
-BATCH = 2000
+BATCH = 400
 BATCH_STEPS = 1_000_000  # calls times charts, which bounds the memory for a large panel
 DRIFT = "drift"  # the kind of alert
 

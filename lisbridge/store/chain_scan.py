@@ -24,7 +24,7 @@ def rows(
     where = " AND ".join(test.format(n) for test, n in bounds.items() if n is not None) or "true"
     sql = f"SELECT {columns} FROM {table.name} WHERE {where} ORDER BY id"
     # One record can hold many megabytes.
-    return map(tuple, streamed(tx, sql, 2000 if table is events else 32))
+    return map(tuple, streamed(tx, sql, 500 if table is events else 32))
 
 
 def hash_of(tx: Reader, event_id: int) -> object:
