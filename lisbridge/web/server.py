@@ -64,5 +64,7 @@ def listen(lab: Lab) -> socket.socket:
         with suppress(Unavailable):
             set_alert(lab.database, ALERT, problem)
         if not problem:
+            # Connections inherit it. Without it, each page waits 40 ms for a delayed ACK.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return listener
         time.sleep(PAUSE)
