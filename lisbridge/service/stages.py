@@ -27,9 +27,9 @@ from lisbridge.store.transaction import Overtaken
 log = logging.getLogger(__name__)
 
 IDLE = 0.25  # between looks for work that another process queued
-# A step costs about as much as twenty rows. So each row that has come puts the next step off a
-# little: a lone result goes straight through, and above 500 a second the batches grow.
-PACE, LONGEST_PACE = 0.002, 0.1
+# A step costs as much as twenty rows, or more. So if work came during one, the next begins ten
+# times its CPU time later: a lone result goes straight through, and under load the batches grow.
+PACE, LONGEST_PACE = 10, 0.1
 STOP_SECONDS = 15
 RETRY = 1.0
 
@@ -139,9 +139,12 @@ class StageThread(threading.Thread):
 
     def run(self) -> None:
         while not self.stopping.is_set():
-            next_step = time.monotonic() + min(self.bell.clear() * PACE, LONGEST_PACE)
+            self.bell.clear()
+            began, used = time.monotonic(), time.thread_time()
             if self.job():
-                time.sleep(max(0.0, next_step - time.monotonic()))
+                pace = min((time.thread_time() - used) * PACE, LONGEST_PACE)
+                if self.bell.wait(0):
+                    time.sleep(max(0.0, began + pace - time.monotonic()))
             elif self.job.problem:
                 self.stopping.wait(RETRY)
             else:

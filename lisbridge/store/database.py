@@ -76,9 +76,9 @@ class Database:
                 self._failing[0] |= isinstance(error, DBAPIError)
                 self._drop_writer()
                 raise
-        for table, rows in writer.touched.items():
+        for table in writer.touched:
             for bell in self._bells.get(table, ()):
-                bell.ring(rows)
+                bell.ring()
 
     def check(self) -> None:
         """Raises `Unavailable` unless a message could be stored. A full disk can still be read."""

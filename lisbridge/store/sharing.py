@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 
-MOST_ROWS = 1000
-
 
 class Bell:
     """Tells a stage that its queue has grown."""
@@ -18,19 +16,16 @@ class Bell:
         self._ear.setblocking(False)
         self._mouth.setblocking(False)
 
-    def ring(self, rows: int = 1) -> None:
+    def ring(self) -> None:
         with suppress(BlockingIOError):  # it is ringing already
-            self._mouth.send(bytes(min(rows, MOST_ROWS)))
+            self._mouth.send(b"!")
 
-    def wait(self, seconds: float) -> None:
-        wait([self._ear], seconds)
+    def wait(self, seconds: float) -> bool:
+        return bool(wait([self._ear], seconds))
 
-    def clear(self) -> int:
-        """About how many rows have come since the last time."""
-        try:
-            return len(self._ear.recv(64 * MOST_ROWS))
-        except BlockingIOError:
-            return 0
+    def clear(self) -> None:
+        with suppress(BlockingIOError):
+            self._ear.recv(1 << 16)
 
 
 class Turnstile:

@@ -1,7 +1,7 @@
 """Transactions. A writer holds the chain's lock, so its work and its events commit as one."""
 
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -74,7 +74,7 @@ class Writer(Reader):
         super().__init__(connection)
         self.actor = actor
         self.at = clock.now()
-        self.touched: Counter[Table] = Counter()  # how many rows each has gained
+        self.touched: set[Table] = set()  # those that have gained rows
         self._added: dict[Table, list[tuple[Value, ...]]] = defaultdict(list)
         self._id, self._hash = self.head()
 
@@ -152,7 +152,7 @@ class Writer(Reader):
         mark = "?" if self.connection.dialect.name == "sqlite" else "%s"
         for table, rows in self._added.items():
             self.connection.exec_driver_sql(insertion(table, mark), rows)
-            self.touched[table] += len(rows)
+            self.touched.add(table)
         self._added.clear()
 
 
