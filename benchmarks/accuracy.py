@@ -149,8 +149,3 @@ def forest(model: Path) -> Rows:
     )
     leak = next((note for note in made["notes"] if "missingness" in note), "not reported")
     yield "forest, the leak in soochow.xlsx", leak.partition(";")[0], "names NEU"
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(*row, sep=" | ")

@@ -71,8 +71,3 @@ def one_specimen(model: Model) -> str:
         f"{theirs / ours:.0f} times a loop of predict ({ours * 1e3:.2f} against "
         f"{theirs * 1e3:.0f} ms); the same votes for {same} of {len(cases)} tumours"
     )
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(*row, sep=" | ")

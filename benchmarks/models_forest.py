@@ -108,8 +108,3 @@ def markers() -> list[tuple[str, str, str]]:
         ("marker search and its null on GSE781", f"{best(searching, 1, 3):.2f} s", "under 5 s"),
         ("the whole `train` command, with SVM-RFE and no folds", f"{whole:.1f} s", "under 5 s"),
     ]
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(*row, sep=" | ")

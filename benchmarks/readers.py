@@ -151,8 +151,3 @@ def measure() -> list[tuple[str, str, str]]:
         figure = f"{most * 1e3:,.0f} ms, {most / tenth:.1f} times a tenth of it"
         rows.append((what.format(large), figure, "about 10 times"))
     return rows
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(*row, sep="\t")

@@ -33,7 +33,7 @@ def seconds(*arguments: str | Path) -> float:
     for _ in range(3):
         began = time.perf_counter()
         command = [sys.executable, "-m", "lisbridge", *arguments]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, capture_output=True)
         times.append(time.perf_counter() - began)
     return median(times)
 
