@@ -116,14 +116,17 @@ def freezes(run, count, seed=0):
 
 
 def soak(run, seconds):
-    """Steady traffic. Gives the memory (PSS) of the service and its other processes, by tenths."""
+    """Steady traffic. Gives the memory of the service and its other processes, by tenths.
+
+    It is RSS, since PSS moves whenever another Python on the machine starts or ends.
+    """
     service, count = psutil.Process(run.nodes[0].process.pid), len(run.traffic.planned)
     began, figures = time.monotonic(), {}
     for tenth in range(1, 11):
         while (gone := time.monotonic() - began) < seconds * tenth / 10:
             run.traffic.allowed = int(count * gone / seconds)
             time.sleep(0.05)
-        own, *others = (p.memory_full_info().pss / 2**20 for p in run.nodes[0].family)
+        own, *others = (p.memory_info().rss / 2**20 for p in run.nodes[0].family)
         figures[f"at {gone:.0f} s"] = (
             f"{len(run.traffic.acknowledged)} messages, service {own:.1f} MiB, "
             f"others {sum(others):.1f} MiB, {service.num_fds()} open files"
