@@ -53,3 +53,5 @@ def main() -> None:
         app(prog_name="lisbridge")
     except (LisbridgeError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except UnicodeEncodeError as error:  # an argument, as a terminal in another encoding sends it
+        sys.exit(f"Error: {error.object[:80]!a} is not {error.encoding} text.")

@@ -23,7 +23,7 @@ from lisbridge.cli.audit_filters import (
     Specimen,
     Until,
 )
-from lisbridge.cli.common import CONFIG, Config, Json, acting, show
+from lisbridge.cli.common import CONFIG, LAST_ID, Config, Json, acting, show
 from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ def as_of(specimen: str, when: str, config: Config = CONFIG, as_json: Json = Fal
 
 @app.command()
 def message(
-    message_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**63 - 1)],
+    message_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=LAST_ID)],
     out: Annotated[Path, typer.Option(help="The file to write.")],
     config: Config = CONFIG,
 ) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lisbridge.cli.common import CONFIG, Config, Reason, acting
+from lisbridge.cli.common import CONFIG, LAST_ID, Config, Reason, acting
 from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Mend what is unreadable, undeliverable or stuck.", no_args_is_help=True)
 
-Ids = Annotated[list[int] | None, typer.Argument(help="As `lisbridge status` lists them.")]
+IDS = typer.Argument(min=1, max=LAST_ID, help="As `lisbridge status` lists them.")
+Ids = Annotated[list[int] | None, IDS]
 All = Annotated[bool, typer.Option("--all", help="Every one that has failed.")]
 Destination = Annotated[str | None, typer.Option(help="Only for this destination.")]
 Namespace = Annotated[str | None, typer.Option(help="If the id is used in several.")]
@@ -81,7 +82,10 @@ def resend(
 
 @app.command()
 def dismiss(
-    ids: list[int], reason: Reason, destination: Destination = None, config: Config = CONFIG
+    ids: Annotated[list[int], IDS],
+    reason: Reason,
+    destination: Destination = None,
+    config: Config = CONFIG,
 ) -> None:
     """Give up on unreadable messages or failed reports. They stay in the record."""
     from lisbridge.pipeline import mend

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lisbridge.cli.common import CONFIG, Config, Json, cell, show
+from lisbridge.cli.common import CONFIG, LAST_ID, Config, Json, cell, show
 from lisbridge.errors import LisbridgeError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def qc(
     ] = None,
     failure: Annotated[
         int | None,
-        typer.Option(min=1, max=2**63 - 1, help="List what went out before this rejected control."),
+        typer.Option(min=1, max=LAST_ID, help="List what went out before this rejected control."),
     ] = None,
     last: Annotated[
         int | None, typer.Option(min=1, max=100_000, help="How many controls to list or chart.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from lisbridge.cli.common import CONFIG, Config, Json, Reason, acting, cell, show
+from lisbridge.cli.common import CONFIG, LAST_ID, Config, Json, Reason, acting, cell, show
 from lisbridge.cli.users import ask_password
 from lisbridge.errors import LisbridgeError
 
@@ -22,7 +22,10 @@ Specimens = Annotated[list[str] | None, typer.Option("--specimen", help="A speci
 Assay = Annotated[str | None, typer.Option("--assay", help="Only this assay.")]
 User = Annotated[str, typer.Option(help="The reviewer. The password is asked for, or piped in.")]
 Amends = Annotated[
-    int | None, typer.Option(metavar="REPORT", help="The report to correct, if it is already out.")
+    int | None,
+    typer.Option(
+        metavar="REPORT", min=1, max=LAST_ID, help="The report to correct, if it is already out."
+    ),
 ]
 COLUMNS = ("call", "specimen", "patient", "assay", "label", "score")
 
