@@ -62,7 +62,8 @@ def cell(value: object) -> str:
     if value is None:
         return "-"
     if isinstance(value, list | tuple):
-        return "; ".join(map(cell, value))
+        sentences = all(str(item).endswith(".") for item in value)
+        return (" " if sentences else "; ").join(map(cell, value))
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
     # A sender's text must not steer the terminal.
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

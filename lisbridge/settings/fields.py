@@ -36,7 +36,14 @@ class Section(BaseModel):
     @field_validator("*")
     @classmethod
     def _beside_the_file(cls, value: Any, info: ValidationInfo) -> Any:
-        return folder_of(info) / value.expanduser() if isinstance(value, Path) else value
+        if not isinstance(value, Path):
+            return value
+        if any(character < " " for character in str(value)):
+            raise ValueError("it has a control character. Put backslashes in single quotes")
+        try:
+            return folder_of(info) / value.expanduser()
+        except RuntimeError:
+            raise ValueError(f"no account has the home folder {value.parts[0]}") from None
 
 
 def parse_duration(value: object) -> timedelta:

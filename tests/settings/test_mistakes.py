@@ -42,6 +42,8 @@ def complaint(tmp_path, text):
         ("port: 2575", "port = 2575", "port", "`key: value`"),
         ("[arrays, drop]", "[arrays, drop", "sources", "not closed"),
         ("path: inbox", 'path: "C:\\Users"', "path", "single quotes"),
+        ("path: inbox", 'path: "D:\\01"', "sources.drop.path", "single quotes"),
+        ("path: inbox", "path: ~no-such-user/in", "sources.drop.path", "no account"),
         ("path: inbox", 'path: "inbox', "path", "quote is not closed"),
         ("Example Pathology", "Pathology: North", "name", "quote a value"),
         ("Example Pathology", "*North", "name", "single quotes"),
