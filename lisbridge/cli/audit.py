@@ -23,8 +23,9 @@ from lisbridge.cli.audit_filters import (
     Specimen,
     Until,
 )
-from lisbridge.cli.common import CONFIG, LAST_ID, Config, Json, acting, show
+from lisbridge.cli.common import CONFIG, Config, Json, acting, show
 from lisbridge.errors import LisbridgeError
+from lisbridge.store import LAST_ID
 
 if TYPE_CHECKING:
     from lisbridge.audit.events import Event

@@ -15,7 +15,6 @@ from lisbridge.errors import LisbridgeError
 if TYPE_CHECKING:
     from lisbridge.pipeline.lab import Lab
 
-LAST_ID = 2**63 - 1
 CONFIG = Path("lisbridge.yaml")
 Config = Annotated[Path, typer.Option("--config", help="The lab's YAML file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lisbridge.cli.common import CONFIG, LAST_ID, Config, Reason, acting
+from lisbridge.cli.common import CONFIG, Config, Reason, acting
 from lisbridge.errors import LisbridgeError
+from lisbridge.store import LAST_ID
 
 if TYPE_CHECKING:
     from lisbridge.pipeline.lab import Lab

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lisbridge.cli.common import CONFIG, LAST_ID, Config, Json, cell, show
+from lisbridge.cli.common import CONFIG, Config, Json, cell, show
 from lisbridge.errors import LisbridgeError
+from lisbridge.store import LAST_ID
 
 if TYPE_CHECKING:
     from lisbridge.monitor.qc import QcState

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from lisbridge.cli.common import CONFIG, LAST_ID, Config, Json, Reason, acting, cell, show
+from lisbridge.cli.common import CONFIG, Config, Json, Reason, acting, cell, show
 from lisbridge.cli.users import ask_password
 from lisbridge.errors import LisbridgeError
+from lisbridge.store import LAST_ID
 
 if TYPE_CHECKING:
     from lisbridge.pipeline.lab import Lab

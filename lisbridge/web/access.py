@@ -15,13 +15,13 @@ from lisbridge.audit.roles import Right
 from lisbridge.errors import LisbridgeError
 from lisbridge.pipeline.lab import Lab
 from lisbridge.settings.load import Entry
+from lisbridge.store import LAST_ID
 from lisbridge.web import logins
 from lisbridge.web.render import render
 
 LIVE = "/overview"  # what the overview asks for by itself
-LARGEST = 2**63 - 1
-Id = Annotated[int, Path(ge=1, le=LARGEST)]
-Cursor = Annotated[int | None, Query(ge=1, le=LARGEST)]
+Id = Annotated[int, Path(ge=1, le=LAST_ID)]
+Cursor = Annotated[int | None, Query(ge=1, le=LAST_ID)]
 Skip = Annotated[int, Query(ge=0, le=10**9)]
 
 

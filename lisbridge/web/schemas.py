@@ -6,11 +6,12 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from lisbridge import clock
+from lisbridge.store import LAST_ID
 from lisbridge.store.bodies import Meaning
 
 T = TypeVar("T")
 Time = Annotated[datetime, BeforeValidator(lambda t: clock.moment(t) if isinstance(t, int) else t)]
-Ids = Annotated[list[Annotated[int, Field(ge=1, lt=2**63)]], Field(min_length=1, max_length=1000)]
+Ids = Annotated[list[Annotated[int, Field(ge=1, le=LAST_ID)]], Field(min_length=1, max_length=1000)]
 
 
 class Answer(BaseModel):
